@@ -1,0 +1,73 @@
+cmake_minimum_required(VERSION 3.16)
+project(kymo VERSION 0.1.0 LANGUAGES C ASM)
+include(GNUInstallDirs)
+
+option(KYMO_STRICT "Treat warnings as errors" OFF)
+option(KYMO_SANITIZE "Build the code outside the profiled program with ASan and UBSan" OFF)
+option(KYMO_UNIT_TESTS "Build the unit tests" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE KYMO_VERSION="${PROJECT_VERSION}")
+add_compile_options(
+    "$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wconversion;-Wstrict-prototypes;-Wmissing-prototypes>"
+    -Wno-missing-field-initializers $<$<BOOL:${KYMO_STRICT}>:-Werror>)
+include_directories(src include)
+
+# sources_in(VARIABLE FOLDER...) lists the sources of folders under src/.
+function(sources_in variable)
+    set(found "")
+    foreach(folder IN LISTS ARGN)
+        file(GLOB_RECURSE files CONFIGURE_DEPENDS src/${folder}/*.c src/${folder}/*.S)
+        list(APPEND found ${files})
+    endforeach()
+    set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+# The agent finds the program, and the program the agent, by these relative places.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/kymo)
+
+sources_in(agent_sources sources agent unwind wire)
+add_library(agent SHARED ${agent_sources})
+set_target_properties(agent PROPERTIES OUTPUT_NAME kymo C_VISIBILITY_PRESET hidden
+                      LINK_DEPENDS ${CMAKE_SOURCE_DIR}/src/agent/exports.map)
+# Probes save no vector register, and some hooks work only as tail calls, hence -O2 in every build.
+target_compile_options(agent PRIVATE $<$<COMPILE_LANGUAGE:C>:-O2 -mgeneral-regs-only -fno-stack-protector
+                       -fasynchronous-unwind-tables -U_FORTIFY_SOURCE -fno-builtin>)
+target_link_options(agent PRIVATE -nostartfiles
+    LINKER:-z,initfirst,-z,now,-z,nodelete,-z,defs,-Bsymbolic,--version-script=${CMAKE_SOURCE_DIR}/src/agent/exports.map)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib)
+find_library(ZYDIS Zydis)
+find_library(IBERTY iberty)
+if(NOT ZYDIS OR NOT IBERTY)
+    message(FATAL_ERROR "Zydis and libiberty are needed; scripts/build installs them")
+endif()
+
+sources_in(core_sources base settings wire unwind capture binary recorder analysis export)
+add_library(core STATIC ${core_sources})
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${ZYDIS} ${IBERTY} Threads::Threads ${CMAKE_DL_LIBS} m)
+if(KYMO_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_compile_options(core PUBLIC ${sanitizers})
+    target_link_options(core PUBLIC ${sanitizers})
+endif()
+
+sources_in(cli_sources cli)
+add_executable(kymo ${cli_sources})
+target_link_libraries(kymo PRIVATE core)
+add_dependencies(kymo agent)
+
+install(TARGETS kymo RUNTIME DESTINATION bin)
+install(TARGETS agent LIBRARY DESTINATION lib/kymo)
+install(DIRECTORY include/kymo DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+
+if(KYMO_UNIT_TESTS)
+    add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,35 @@
+// Declares hooks. The entry of the real function is patched to jump to the replacement, which
+// calls ORIGINAL(name). Each hook goes into the first loaded module that matches and has the name.
+//
+// Cancellation and exceptions unwind through replacements, so they hold nothing across the call.
+#pragma once
+#include "bare/compiler.h"
+
+struct hook {
+    const char *name;
+    void *replacement;    // NULL only finds the function
+    const char *modules;  // prefixes of file names, each ended by a zero; then another zero
+    unsigned until_glibc; // if set, only for 2.N with N below it
+    void *original;       // NULL until found
+    uint64_t address;     // of the real function
+};
+
+#define IN_LIBC .modules = "libc.so\0libc-2.\0libpthread\0"
+
+#define HOOK_ENTRY(function, ...)                                                             \
+    static struct hook hook_##function = {.name = #function, __VA_ARGS__};                    \
+    static struct hook *const hook_entry_##function __attribute__((used, section("hooks"))) = \
+        &hook_##function
+
+#define LOCATE(function, ...) HOOK_ENTRY(function, __VA_ARGS__)
+
+// Follow it with the replacement's body.
+#define HOOK(result, function, parameters, ...)                                   \
+    static result replace_##function parameters;                                  \
+    HOOK_ENTRY(function, .replacement = (void *)replace_##function, __VA_ARGS__); \
+    static result replace_##function parameters
+
+#define ORIGINAL(function) ((__typeof__(&(function)))hook_##function.original)
+
+extern __attribute__((visibility("hidden"))) struct hook *const __start_hooks[],
+    *const __stop_hooks[];

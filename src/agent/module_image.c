@@ -1,0 +1,143 @@
+#include "agent/module_image.h"
+
+#define KYMO_DISABLE
+#define KYMO_NO_FLOATING_POINT
+#include "bare/elf_notes.h"
+#include "kymo/user.h"
+
+#define MAX_PAGES_SEARCHED (1024 * KIB)
+
+extern const struct kymo_api kymo_api;
+
+struct segments {
+    const Elf64_Phdr *first, *end;
+};
+
+static struct segments segments_at(uint64_t header_address)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)header_address;
+    const Elf64_Phdr *first = (const Elf64_Phdr *)(header_address + header->e_phoff);
+    return (struct segments){first, first + header->e_phnum};
+}
+
+// Rewritten files keep their program headers further in, at the distance that they have in the
+// file.
+static bool is_header_of(uint64_t address, const struct link_map *map)
+{
+    Elf64_Ehdr header;
+    if (!memory_read_safely(&header, address, sizeof header) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return false;
+    bool found = false;
+    for (unsigned i = 0; i < header.e_phnum; i++) {
+        Elf64_Phdr segment;
+        uint64_t place = address + header.e_phoff + i * sizeof segment;
+        if (place + sizeof segment <= address + CPU_PAGE_BYTES && place >= address)
+            segment = *(const Elf64_Phdr *)place;
+        else if (!memory_read_safely(&segment, place, sizeof segment))
+            return false;
+        found |=
+            segment.p_type == PT_DYNAMIC && map->l_addr + segment.p_vaddr == (uintptr_t)map->l_ld;
+    }
+    return found;
+}
+
+static uint64_t find_header(const struct link_map *map)
+{
+    uint64_t usual = map->l_addr ? map->l_addr : 0x400000;
+    if (is_header_of(usual, map))
+        return usual;
+    uint64_t page = ALIGN_DOWN((uintptr_t)map->l_ld, CPU_PAGE_BYTES);
+    for (uint64_t n = 0; n < MAX_PAGES_SEARCHED && page > map->l_addr; n++, page -= CPU_PAGE_BYTES)
+        if (is_header_of(page, map))
+            return page;
+    return 0;
+}
+
+static bool find_note(const struct module *module, const char *owner, uint32_t type,
+                      struct bytes *content)
+{
+    struct segments all = segments_at(module->identity.start);
+    for (const Elf64_Phdr *segment = all.first; segment < all.end; segment++) {
+        uint64_t address = module->identity.bias + segment->p_vaddr;
+        if (segment->p_type != PT_NOTE || address < module->identity.start ||
+            address + segment->p_filesz > module->identity.end || !segment->p_memsz)
+            continue;
+        struct cursor in = cursor_over((struct bytes){(const uint8_t *)address, segment->p_filesz});
+        struct elf_note note;
+        while (elf_note_next(&in, segment->p_align, &note)) {
+            *content = note.content;
+            if (elf_note_is(&note, owner, type))
+                return true;
+        }
+    }
+    return false;
+}
+
+// Our notes hold a distance, which needs no relocation.
+static void *note_target(const struct module *module, uint32_t type)
+{
+    struct bytes content;
+    if (!find_note(module, NOTE_OWNER, type, &content))
+        return NULL;
+    struct cursor in = cursor_over(content);
+    uint64_t target = (uintptr_t)content.data + (uint64_t)sign_extend(cursor_fixed(&in, 4), 32);
+    return !in.failed && target >= module->identity.start && target < module->identity.end
+               ? (void *)target
+               : NULL;
+}
+
+static void find_unwind_tables(struct module *module, struct segments all)
+{
+    struct eh_frame *tables = &module->unwind.tables;
+    for (const Elf64_Phdr *segment = all.first; segment < all.end; segment++)
+        if (segment->p_type == PT_GNU_EH_FRAME)
+            tables->header_address = module->identity.bias + segment->p_vaddr;
+    for (const Elf64_Phdr *segment = all.first; segment < all.end; segment++) {
+        uint64_t address = module->identity.bias + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_R &&
+            tables->header_address - address < segment->p_filesz) {
+            tables->address = address;
+            tables->memory = (struct bytes){(const uint8_t *)address, segment->p_filesz};
+        }
+    }
+}
+
+bool module_image_read(struct module *module, const struct link_map *map)
+{
+    struct module_identity *identity = &module->identity;
+    module->name = map->l_name ? map->l_name : "";
+    module->dynamic = (uintptr_t)map->l_ld;
+    module->unwind.bias = identity->bias = map->l_addr;
+    if (!(identity->start = find_header(map)))
+        return false;
+
+    struct segments all = segments_at(identity->start);
+    for (const Elf64_Phdr *segment = all.first; segment < all.end; segment++)
+        if (segment->p_type == PT_LOAD)
+            identity->end =
+                MAX(identity->end, identity->bias + segment->p_vaddr + segment->p_memsz);
+    find_unwind_tables(module, all);
+
+    struct bytes build_id;
+    if (find_note(module, "GNU", NT_GNU_BUILD_ID, &build_id)) {
+        identity->build_id_size = (uint8_t)MIN(build_id.size, sizeof identity->build_id);
+        memcpy(identity->build_id, build_id.data, identity->build_id_size);
+    }
+
+    struct plan *plan = note_target(module, NOTE_PLAN);
+    if (plan && plan_is_sound(plan, identity->end - (uintptr_t)plan)) {
+        identity->flags |= MODULE_REWRITTEN;
+        module->unwind.plan = module->plan = plan;
+        module->unwind.code_address = identity->code_address =
+            (uintptr_t)plan_items(plan, PLAN_CODE);
+    }
+    return true;
+}
+
+void module_image_bind_user_api(const struct module *module)
+{
+    const struct kymo_api **slot = note_target(module, KYMO_NOTE_API_SLOT);
+    if (slot)
+        *slot = &kymo_api;
+}

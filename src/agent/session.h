@@ -1,0 +1,85 @@
+// The agent's tie to the recorder. A forked child finds its session zeroed, and joins anew.
+#pragma once
+#include <limits.h>
+
+#include "agent/memory.h"
+#include "wire/record.h"
+#include "wire/session.h"
+
+#define NAME_TABLES 10
+
+// Everything that is true of one process only.
+struct session {
+    int pid; // 0 in a child that has not noticed its fork yet
+    bool joined;
+    bool stalled;               // the recorder did not answer in time,
+    uint32_t stalled_heartbeat; // and is not waited for again until its heartbeat moves on
+    struct arena_view arena;
+    uint64_t block_bytes[BLOCK_LARGEST_CLASS + 1];
+    uint32_t thread_serials, threads_alive;
+    struct thread *leaving_threads;
+    uint32_t module_readers;
+    uint32_t patching;
+    bool wound_down; // the recorder is gone, and the probes are off
+    uint64_t *name_tables[NAME_TABLES];
+    arena_ref names_by_address[512];
+};
+
+// What survives a fork.
+struct agent {
+    struct session *session;
+    struct job_page *job;
+    struct agent_options options;
+    struct ticket ticket;
+    bool stopped;         // by the user API
+    int standalone_pid;   // the process that started its own recorder
+    uintptr_t initial_sp; // of the main thread
+    uintptr_t vdso_address;
+    size_t signal_frame_bytes;
+    char path[PATH_MAX];
+};
+
+extern __attribute__((visibility("hidden"))) struct agent agent;
+
+uint64_t monotonic_ns(void);
+
+static inline uint64_t ticks_now(void)
+{
+    return LIKELY(agent.options.use_cycle_counter) ? cpu_cycles() : monotonic_ns();
+}
+
+// `command` is NULL after a fork.
+bool session_join(enum hello_kind kind, char *const *command);
+
+// False once the recorder has ended, detached or died.
+static inline bool session_alive(void)
+{
+    return agent.session->joined && (LOAD(agent.job->alive.word) & FUTEX_TID_MASK);
+}
+
+// True in a child of vfork or posix_spawn, which runs on its parent's memory until it execs.
+static inline bool session_is_borrowed(void)
+{
+    return agent.session->pid && agent.session->pid != SYS(getpid);
+}
+
+void session_count(enum failure failure);
+void session_wake_recorder(void);
+
+// Sleeps while `*word` is `value`. False if the recorder is dead or has stopped working.
+bool session_wait(const uint32_t *word, uint32_t value);
+
+// A request being written, or waiting for its answer.
+struct letter {
+    struct request *request; // NULL if there was no room
+    arena_ref ref;
+    unsigned size_class;
+};
+
+struct letter letter_begin(enum request_kind kind, size_t text_bytes);
+void letter_add_text(struct letter *letter, const char *text);
+// Unless it wants an answer, the letter is gone after this.
+void letter_send(struct letter *letter, bool wants_answer);
+// If true, read the answer and then call letter_discard.
+bool letter_await(struct letter *letter);
+void letter_discard(struct letter *letter);

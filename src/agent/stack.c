@@ -1,0 +1,105 @@
+#include "agent/stack.h"
+
+#include "agent/lane.h"
+#include "agent/modules.h"
+#include "unwind/unwind.h"
+
+#define WINDOW_BYTES UINT64_C(1024)
+
+// In switch_stack_x86_64.S.
+__attribute__((visibility("hidden"))) void call_on_stack(void (*function)(void *), void *argument,
+                                                         void *stack_top);
+
+static struct unwind_cache rule_cache;
+
+// Outside the thread's stack, memory is read a window at a time by a call that cannot fault.
+struct own_target {
+    struct unwind_target base;
+    const struct module_table *modules;
+    uint64_t window_address;
+    uint64_t window[WINDOW_BYTES / sizeof(uint64_t)];
+};
+
+static const struct unwind_module *own_module_at(struct unwind_target *base, uint64_t pc)
+{
+    const struct module *module = module_table_find(((struct own_target *)base)->modules, pc);
+    return module ? &module->unwind : NULL;
+}
+
+static bool own_read(struct unwind_target *base, uint64_t address, uint64_t *word)
+{
+    struct own_target *target = (struct own_target *)base;
+    uint64_t window_address = ALIGN_DOWN(address, WINDOW_BYTES);
+    if (address % sizeof *word || !window_address)
+        return memory_read_safely(word, address, sizeof *word);
+    if (window_address != target->window_address) {
+        target->window_address = 0;
+        if (!memory_read_safely(target->window, window_address, WINDOW_BYTES))
+            return false;
+        target->window_address = window_address;
+    }
+    *word = target->window[address % WINDOW_BYTES / sizeof *word];
+    return true;
+}
+
+size_t stack_walk_bytes(void)
+{
+    return 12 * KIB + RECORD_MAX_FRAMES * sizeof(uint64_t);
+}
+
+void stack_switch(struct thread *thread, void (*function)(void *), void *argument)
+{
+    call_on_stack(function, argument, thread);
+}
+
+static struct unwound walk(const struct stack_event *event, uint64_t *addresses, size_t capacity)
+{
+    struct own_target target;
+    target.base = (struct unwind_target){.module_at = own_module_at,
+                                         .read = own_read,
+                                         .cache = &rule_cache,
+                                         .initial_sp = agent.initial_sp};
+    target.window_address = 0;
+    uint64_t sp = event->registers->value[REGISTER_SP];
+    if (thread_stack_holds(event->thread, sp)) {
+        target.base.direct_low = sp;
+        target.base.direct_high = event->thread->stack_high;
+    }
+    target.modules = modules_acquire();
+    struct unwound result = unwind_stack(&target.base, event->registers, addresses, capacity);
+    modules_release();
+    return result;
+}
+
+void stack_record(void *argument)
+{
+    const struct stack_event *event = argument;
+    // At the far end of the private stack, where only the pages that are used get touched.
+    uint64_t *addresses = (uint64_t *)(event->thread->signal_stack + THREAD_SIGNAL_STACK_BYTES);
+    size_t count = 0;
+    uint32_t flags = STACK_KERNEL;
+    if (event->innermost)
+        addresses[count++] = event->innermost;
+    if (event->registers) {
+        struct unwound result =
+            walk(event, addresses + count, MIN(agent.options.stack_depth, RECORD_MAX_FRAMES - 1));
+        count += result.count;
+        flags = (result.complete ? 0 : STACK_CUT) | (result.in_probe ? STACK_IN_PROBE : 0);
+    }
+
+    size_t payload_bytes = sizeof(struct record_stack) + count * sizeof *addresses;
+    struct lane *lane = &event->thread->lanes->lane[LANE_FOR_STACKS];
+    struct record *record = lane_reserve(event->thread, lane, record_bytes_for(payload_bytes));
+    if (!record)
+        return;
+    *record = record_make(event->kind, flags, payload_bytes, event->ticks);
+    struct record_stack *stack = (struct record_stack *)(record + 1);
+    stack->weight_ns = event->weight_ns;
+    memcpy(stack->addresses, addresses, count * sizeof *addresses);
+    lane_commit(lane, record_bytes_for(payload_bytes));
+}
+
+void stack_forget_rules(void)
+{
+    memset(&rule_cache, 0, sizeof rule_cache);
+}

@@ -1,0 +1,22 @@
+// Walks the calling thread's own stack and records it. All signals must be blocked.
+#pragma once
+#include "agent/thread.h"
+#include "unwind/registers_x86_64.h"
+
+struct stack_event {
+    struct thread *thread;
+    enum record_kind kind;
+    uint64_t ticks, weight_ns;
+    uint64_t innermost;          // an address to put before the walked ones, or 0
+    struct registers *registers; // NULL for system time with no stack
+};
+
+// The private stack that a walk needs.
+size_t stack_walk_bytes(void);
+
+// Runs `function` on the thread's private stack.
+void stack_switch(struct thread *thread, void (*function)(void *), void *argument);
+// Takes a struct stack_event. Only on the private stack.
+void stack_record(void *event);
+
+void stack_forget_rules(void);

@@ -1,0 +1,10 @@
+// Spells out a capture's stacks as frames, inlined ones included.
+#pragma once
+#include "capture/catalog.h"
+
+// Gives a frame to each location that the recorder had no time to look up.
+void frames_complete(struct catalog *catalog);
+// Replaces `frames` with those of the stack, outermost first.
+void frames_of_stack(const struct catalog *catalog, uint64_t stack, id_vec *frames);
+// "" if it has none.
+const char *function_module_name(const struct catalog *catalog, uint64_t function);

@@ -1,0 +1,78 @@
+// What every analysis gives: rows of named, typed columns. All output formats print these.
+#pragma once
+#include "base/error.h"
+#include "base/string_table.h"
+
+enum value_type {
+    VALUE_NONE,
+    VALUE_TEXT,
+    VALUE_FLAG,
+    VALUE_ID,
+    VALUE_COUNT,
+    VALUE_NS,
+    VALUE_BYTES,
+    VALUE_PERCENT,
+    VALUE_REAL
+};
+
+enum column_role {
+    COLUMN_PLAIN,
+    COLUMN_MINOR, // left out of text unless all is asked for
+    COLUMN_LABEL, // names the row
+};
+
+struct column {
+    const char *name;
+    enum value_type type; // VALUE_NONE if it differs from row to row
+    enum column_role role;
+};
+
+struct cell {
+    enum value_type type;
+    union {
+        uint64_t number;
+        double real; // for VALUE_PERCENT and VALUE_REAL
+        const char *text;
+    };
+    enum value_type unit; // how people would like a real to be shown, if it matters
+};
+
+struct table_row {
+    size_t first_cell;
+    double rank; // the default order, largest first
+    unsigned indent;
+    bool minor;
+};
+
+struct table {
+    VEC(struct column) columns;
+    VEC(struct table_row) rows;
+    VEC(struct cell) cells;
+    struct strings texts;
+};
+
+void table_add_columns(struct table *table, const struct column *columns, size_t count);
+#define TABLE_COLUMNS(table, ...)                                  \
+    table_add_columns(table, (const struct column[]){__VA_ARGS__}, \
+                      sizeof((const struct column[]){__VA_ARGS__}) / sizeof(struct column))
+void table_free(struct table *table);
+
+// Begins a row. Its cells follow in the order of the columns, and take their types.
+struct table_row *table_add_row(struct table *table, double rank);
+// NULL gives an empty cell.
+void table_put_text(struct table *table, const char *text);
+void table_put_number(struct table *table, uint64_t number);
+void table_put_number_if(struct table *table, bool known, uint64_t number);
+void table_put_real(struct table *table, double real, enum value_type unit);
+void table_put_cell(struct table *table, struct cell cell);
+
+static inline const struct cell *table_cell(const struct table *table, const struct table_row *row,
+                                            size_t column)
+{
+    return &table->cells.items[row->first_cell + column];
+}
+
+// SIZE_MAX if there is none.
+size_t table_column(const struct table *table, const char *name);
+void table_sort_by_rank(struct table *table);
+MUST_USE struct error *table_sort_by(struct table *table, const char *column_name);

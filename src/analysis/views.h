@@ -1,0 +1,37 @@
+// The tables that a run can be shown as.
+#pragma once
+#include "analysis/profile.h"
+
+// X(name, description)
+#define VIEWS(X)                                                    \
+    X(functions, "time and calls by function, region and loop")     \
+    X(tree, "the same by call path")                                \
+    X(lines, "samples by source line")                              \
+    X(waits, "blocked time by the call that waited and its caller") \
+    X(threads, "each thread's life, CPU time and blocked time")     \
+    X(processes, "each process's command, CPU time and memory")     \
+    X(counters, "process, system and user counters")                \
+    X(coverage, "how often functions and lines ran")                \
+    X(health, "what was recorded, lost and skipped, and what it cost")
+
+#define VIEW_DECLARATION(name, description) \
+    void view_##name(const struct profile *profile, struct table *table);
+VIEWS(VIEW_DECLARATION)
+
+struct view {
+    const char *name, *description;
+    void (*make)(const struct profile *profile, struct table *table);
+};
+
+// The list ends with an empty entry.
+extern const struct view views[];
+
+MUST_USE struct error *view_find(const char *name, const struct view **view);
+// Also applies the settings that choose and order rows.
+MUST_USE struct error *view_make(const struct view *view, const struct profile *profile,
+                                 struct table *table);
+
+// Sentences about what the profile lacks, and why.
+text_vec profile_notes(const struct profile *profile);
+// CPU time of the recorded processes.
+uint64_t profile_cpu_ns(const struct profile *profile);

@@ -1,0 +1,60 @@
+// System calls that bypass libc. They leave errno alone, are no cancellation points, and meet
+// neither our own hooks nor a sanitizer's. A failure is the negated error number.
+#pragma once
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "bare/compiler.h"
+#include "bare/cpu_x86_64.h"
+
+#define SYS_CALL_PADDED(number, a, b, c, d, e, f, ...) \
+    cpu_system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define SYS(name, ...) SYS_CALL_PADDED(SYS_##name, ##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+static inline void *sys_pointer_or_null(long result)
+{
+    return result < 0 ? NULL : (void *)result;
+}
+
+// Zeroed private memory, or NULL.
+static inline void *sys_map(size_t size)
+{
+    return sys_pointer_or_null(SYS(mmap, 0, size, PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1));
+}
+
+static inline void sys_unmap(const void *memory, size_t size)
+{
+    SYS(munmap, memory, size);
+}
+
+static inline uint64_t timespec_to_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+static inline struct timespec timespec_from_ns(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+}
+
+static inline uint64_t sys_clock_ns(clockid_t clock)
+{
+    struct timespec time = {0};
+    SYS(clock_gettime, clock, &time);
+    return timespec_to_ns(time);
+}
+
+// These two work across processes.
+static inline void sys_futex_wait(const uint32_t *word, uint32_t expected, uint64_t timeout_ns)
+{
+    struct timespec timeout = timespec_from_ns(timeout_ns);
+    SYS(futex, word, FUTEX_WAIT, expected, &timeout);
+}
+
+static inline void sys_futex_wake(const uint32_t *word)
+{
+    SYS(futex, word, FUTEX_WAKE, INT32_MAX);
+}

@@ -1,0 +1,39 @@
+#include "base/units.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "bare/sys.h"
+
+static struct short_text format_scaled(double value, const char *const units[4])
+{
+    size_t unit = 0;
+    for (; unit < 3 && fabs(value) >= 999.5; unit++)
+        value /= 1000;
+    int decimals = unit == 0 || fabs(value) >= 99.95 ? 0 : fabs(value) >= 9.995 ? 1 : 2;
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%.*f %s", decimals, value, units[unit]);
+    return result;
+}
+
+struct short_text format_ns(double ns)
+{
+    return format_scaled(ns, (const char *const[]){"ns", "us", "ms", "s"});
+}
+
+struct short_text format_bytes(double bytes)
+{
+    return format_scaled(bytes, (const char *const[]){"B", "kB", "MB", "GB"});
+}
+
+uint64_t now_ns(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return timespec_to_ns(time);
+}
+
+uint64_t thread_cpu_ns(void)
+{
+    return sys_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}

@@ -1,0 +1,13 @@
+// The names that people know functions by.
+#pragma once
+#include "base/alloc.h"
+
+// Demangles, and drops symbol versions and the suffixes that compilers give to clones and cold
+// parts.
+char *name_readable(const char *symbol);
+// The same without parameter types.
+char *name_without_parameters(const char *symbol);
+// For a function without a symbol.
+char *name_by_address(const char *module_name, uint64_t start);
+
+bool name_is_cold_part(const char *symbol);

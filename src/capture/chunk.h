@@ -1,0 +1,44 @@
+// A capture is a short header and a row of chunks, each a header and one zstd frame. The recorder
+// can be killed while writing, so an unfinished last chunk is not an error.
+#pragma once
+#include <zstd.h>
+
+#include "base/buffer.h"
+
+#define CAPTURE_MAGIC "KYMOCAP\n"
+#define CAPTURE_VERSION 1u
+#define CAPTURE_HEADER_BYTES 12u // the magic and the version
+#define CAPTURE_SUFFIX ".kymo"
+
+#define CHUNK_HEADER_BYTES 40u
+#define CHUNK_MAX_BYTES (16 * MIB)
+
+enum chunk_kind {
+    CHUNK_CATALOG = 1,
+    CHUNK_EVENTS,
+    CHUNK_MARK, // all events before last_ns precede it; first_ns is that moment by the calendar
+    CHUNK_END,  // likewise, and the recording is complete
+};
+
+struct chunk {
+    uint32_t kind, track;
+    uint64_t first_ns, last_ns;
+    uint32_t packed_bytes, content_bytes, checksum;
+    uint64_t offset; // of its header in the file; not stored
+};
+
+static inline uint64_t chunk_end(const struct chunk *chunk)
+{
+    return chunk->offset + CHUNK_HEADER_BYTES + chunk->packed_bytes;
+}
+
+// Makes the whole chunk in `out`. The content before `split` is compressed apart from the rest.
+void chunk_pack(ZSTD_CCtx *packer, struct chunk *chunk, struct bytes content, size_t split,
+                struct buffer *out);
+
+enum chunk_state { CHUNK_WHOLE, CHUNK_UNFINISHED, CHUNK_DAMAGED };
+
+enum chunk_state chunk_read_header(int fd, uint64_t offset, uint64_t file_bytes,
+                                   struct chunk *chunk);
+MUST_USE bool chunk_read_content(int fd, const struct chunk *chunk, ZSTD_DCtx *unpacker,
+                                 struct buffer *content);

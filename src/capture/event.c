@@ -1,0 +1,94 @@
+#include "capture/event.h"
+
+enum { HAS_DETAIL = 1, HAS_VALUE = 2, HAS_ARGUMENTS = 4 };
+
+// Every event has a kind, an id, a stack pointer and a time.
+static const uint8_t extras[EVENT_KINDS] = {
+    [EVENT_TAIL_EXIT] = HAS_DETAIL,
+    [EVENT_BEGIN] = HAS_ARGUMENTS,
+    [EVENT_END] = HAS_ARGUMENTS,
+    [EVENT_INSTANT] = HAS_ARGUMENTS,
+    [EVENT_COUNTER] = HAS_VALUE,
+    [EVENT_SAMPLE] = HAS_VALUE | HAS_DETAIL,
+    [EVENT_BLOCKED] = HAS_VALUE | HAS_DETAIL,
+    [EVENT_LINK] = HAS_VALUE | HAS_DETAIL,
+    [EVENT_SWITCH] = HAS_DETAIL,
+    [EVENT_LOSS] = HAS_VALUE,
+    [EVENT_CLOSE] = HAS_VALUE,
+};
+
+void argument_write(struct buffer *out, const struct argument *argument)
+{
+    buffer_varint(out, argument->name);
+    buffer_varint(out, argument->type);
+    if (argument->type == ARGUMENT_STRING)
+        buffer_sized(out, argument->text.data, argument->text.size);
+    else
+        buffer_varint(out, argument->value);
+}
+
+bool argument_read(struct cursor *in, struct argument *argument)
+{
+    *argument = (struct argument){.name = cursor_varint(in)};
+    argument->type = cursor_varint(in);
+    if (argument->type == ARGUMENT_STRING)
+        argument->text = cursor_sized(in);
+    else
+        argument->value = cursor_varint(in);
+    return !in->failed;
+}
+
+void event_encode(struct event_encoder *encoder, const struct event *event)
+{
+    struct probe_run run = probe_run_begin(encoder, 1);
+    probe_run_add(&run, event->kind, event->id, event->ns, event->sp ? event->sp : encoder->last_sp,
+                  event->detail);
+    probe_run_end(&run, encoder);
+    if (extras[event->kind] & HAS_DETAIL && event->kind != EVENT_TAIL_EXIT)
+        buffer_varint(&encoder->shapes, event->detail);
+    if (extras[event->kind] & HAS_ARGUMENTS)
+        buffer_sized(&encoder->shapes, event->arguments.data, event->arguments.size);
+    if (extras[event->kind] & HAS_VALUE)
+        buffer_varint(&encoder->numbers, event->value);
+}
+
+size_t event_encoder_take(struct event_encoder *encoder, struct buffer *out)
+{
+    out->count = 0;
+    buffer_sized(out, encoder->shapes.items, encoder->shapes.count);
+    size_t first_column_bytes = out->count;
+    buffer_append(out, encoder->numbers.items, encoder->numbers.count);
+    encoder->shapes.count = encoder->numbers.count = 0;
+    encoder->count = 0;
+    encoder->last_sp = 0;
+    return first_column_bytes;
+}
+
+void event_decoder_begin(struct event_decoder *decoder, struct bytes coded, uint32_t track,
+                         uint64_t first_ns)
+{
+    decoder->numbers = cursor_over(coded);
+    decoder->shapes = cursor_over(cursor_sized(&decoder->numbers));
+    decoder->event = (struct event){.track = track, .ns = first_ns};
+}
+
+bool event_decode(struct event_decoder *decoder)
+{
+    struct event *event = &decoder->event;
+    if (!cursor_left(&decoder->shapes))
+        return false;
+    uint64_t head = cursor_varint(&decoder->shapes);
+    event->kind = (enum event_kind)(head % (1 << EVENT_KIND_BITS));
+    event->id = (uint32_t)(head >> EVENT_KIND_BITS);
+    event->sp += (uint64_t)zigzag_decode(cursor_varint(&decoder->shapes));
+    event->ns += cursor_varint(&decoder->numbers);
+    if (event->kind >= EVENT_KINDS) {
+        cursor_fail(&decoder->shapes);
+        return false;
+    }
+    uint8_t has = extras[event->kind];
+    event->detail = has & HAS_DETAIL ? (uint32_t)cursor_varint(&decoder->shapes) : 0;
+    event->arguments = has & HAS_ARGUMENTS ? cursor_sized(&decoder->shapes) : (struct bytes){0};
+    event->value = has & HAS_VALUE ? cursor_varint(&decoder->numbers) : 0;
+    return !decoder->shapes.failed && !decoder->numbers.failed;
+}

@@ -1,0 +1,115 @@
+// Events, and how a run of them from one track is coded.
+//
+// What repeats (kinds, names, stack pointers) and what does not (times, values) go into separate
+// columns, which compress far better apart. Kinds are only added at the end.
+#pragma once
+#include "base/buffer.h"
+
+enum event_kind {
+    EVENT_ENTER,     // id: a function or loop. sp
+    EVENT_EXIT,      // likewise
+    EVENT_TAIL_EXIT, // likewise. detail: the name of the function that it jumps to, or 0
+    EVENT_UNWOUND,   // the stack has been unwound to sp
+    EVENT_BEGIN,     // id: a region. arguments
+    EVENT_END,       // id: a region, or 0 for the innermost. arguments
+    EVENT_INSTANT,   // id: its function. arguments
+    EVENT_COUNTER,   // id: a counter. value: a double
+    EVENT_SAMPLE,    // id: a stack. value: CPU time in ns. detail: 1 if the stack is cut short
+    EVENT_BLOCKED,   // likewise, with the time slept until now
+    EVENT_LINK,      // value: its identity. detail: 1 where it ends
+    EVENT_SWITCH,  // detail: 1 if recording starts on this track and those below it, 0 if it stops
+    EVENT_DEMOTED, // id: a function whose probes this process has lost
+    EVENT_LOSS,    // value: how many events were dropped
+    EVENT_CLOSE,   // the thread ends, or runs a new program on `value` bytes of stack below sp
+    EVENT_KINDS,
+};
+
+struct event {
+    enum event_kind kind;
+    uint32_t id, track, detail;
+    uint64_t ns, sp, value;
+    struct bytes arguments;
+};
+
+enum argument_type {
+    ARGUMENT_INT,
+    ARGUMENT_UINT,
+    ARGUMENT_DOUBLE,
+    ARGUMENT_POINTER,
+    ARGUMENT_BOOL,
+    ARGUMENT_STRING
+};
+
+struct argument {
+    uint64_t name, type, value;
+    struct bytes text;
+};
+
+void argument_write(struct buffer *out, const struct argument *argument);
+bool argument_read(struct cursor *in, struct argument *argument);
+
+#define EVENT_KIND_BITS 5
+
+struct event_encoder {
+    struct buffer shapes, numbers;
+    uint64_t first_ns, last_ns, last_sp;
+    uint32_t count;
+};
+
+// A run of events of the kinds that probes make: the recorder's inner loop keeps it in registers.
+struct probe_run {
+    uint8_t *shapes, *numbers;
+    uint64_t first_ns, last_ns, last_sp;
+    uint32_t count;
+};
+
+static ALWAYS_INLINE struct probe_run probe_run_begin(struct event_encoder *encoder,
+                                                      size_t most_events)
+{
+    return (struct probe_run){buffer_room(&encoder->shapes, most_events * 3 * VARINT_MAX_BYTES),
+                              buffer_room(&encoder->numbers, most_events * VARINT_MAX_BYTES),
+                              encoder->first_ns,
+                              encoder->last_ns,
+                              encoder->last_sp,
+                              encoder->count};
+}
+
+static ALWAYS_INLINE void probe_run_add(struct probe_run *run, enum event_kind kind, uint32_t id,
+                                        uint64_t ns, uint64_t sp, uint32_t callee)
+{
+    ns = MAX(ns, run->last_ns);
+    if (UNLIKELY(!run->count++))
+        run->first_ns = run->last_ns = ns;
+    run->shapes = varint_write(run->shapes, (uint64_t)id << EVENT_KIND_BITS | kind);
+    run->shapes = varint_write(run->shapes, zigzag_encode((int64_t)(sp - run->last_sp)));
+    if (kind == EVENT_TAIL_EXIT)
+        run->shapes = varint_write(run->shapes, callee);
+    run->numbers = varint_write(run->numbers, ns - run->last_ns);
+    run->last_ns = ns;
+    run->last_sp = sp;
+}
+
+static ALWAYS_INLINE void probe_run_end(const struct probe_run *run, struct event_encoder *encoder)
+{
+    encoder->shapes.count = (size_t)(run->shapes - encoder->shapes.items);
+    encoder->numbers.count = (size_t)(run->numbers - encoder->numbers.items);
+    encoder->first_ns = run->first_ns;
+    encoder->last_ns = run->last_ns;
+    encoder->last_sp = run->last_sp;
+    encoder->count = run->count;
+}
+
+// Time never runs backwards within an encoder: an early event is moved up.
+void event_encode(struct event_encoder *encoder, const struct event *event);
+// Moves the events so far into `out`, and gives the size of the first column there.
+size_t event_encoder_take(struct event_encoder *encoder, struct buffer *out);
+
+struct event_decoder {
+    struct cursor shapes, numbers;
+    struct event event;
+};
+
+void event_decoder_begin(struct event_decoder *decoder, struct bytes coded, uint32_t track,
+                         uint64_t first_ns);
+// False at the end, and at anything that makes no sense.
+bool event_decode(struct event_decoder *decoder);

@@ -1,0 +1,35 @@
+// The names of the facts in a capture's catalog.
+#pragma once
+
+// Numbers.
+#define FACT_START_NS "start_ns"         // by CLOCK_MONOTONIC, like all times in a capture
+#define FACT_CALENDAR_NS "calendar_ns"   // the same moment by CLOCK_REALTIME
+#define FACT_KEPT_FROM_NS "kept_from_ns" // a flight recorder dropped what came before
+#define FACT_EVENTS "events"
+#define FACT_LOST_EVENTS "lost_events"
+#define FACT_PROBE_EVENTS "probe_events"
+#define FACT_PROBE_COST_PS "probe_cost_ps" // of one event; a call has two
+#define FACT_RECORDER_CPU_NS "recorder_cpu_ns"
+#define FACT_SAMPLING_NS "sampling_ns" // what the program spent taking samples
+#define FACT_SAMPLING_HZ "sampling_hz"
+#define FACT_FUNCTIONS_FOUND "functions_found"
+#define FACT_FUNCTIONS_PATCHED "functions_patched"
+#define FACT_HOOKS_MISSED "hooks_missed"
+#define FACT_THREADS_UNSAMPLED "threads_unsampled"
+#define FACT_PROCESSES_UNSEEN "processes_unseen"
+#define FACT_SUMMARY_ONLY "summary_only"
+#define FACT_EVER_STOPPED "ever_stopped" // recording was paused or stopped at some time
+
+// Texts.
+#define FACT_COMMAND "command"
+#define FACT_HOST "host"
+#define FACT_VERSION "version"
+#define FACT_SETTINGS "settings"
+#define FACT_TRIGGER "trigger"
+#define FACT_CLOCK "clock"
+#define FACT_SOCKET "socket" // where its recorder listens
+
+// The innermost frame of samples that fell in kymo's own code.
+#define OWN_FRAME_NAME "[kymo]"
+#define NOTE_NOTHING_SELECTED \
+    "nothing was traced: no function matches the selection (--dry-run lists them)"

@@ -1,0 +1,181 @@
+#include "capture/totals.h"
+
+#include <math.h>
+
+#include "capture/facts.h"
+
+static uint64_t overlap_ns(const struct totals *totals, uint64_t start_ns, uint64_t end_ns)
+{
+    return excess(MIN(end_ns, totals->to_ns), MAX(start_ns, totals->from_ns));
+}
+
+static bool in_range(const struct totals *totals, uint64_t ns)
+{
+    return ns >= totals->from_ns && ns <= totals->to_ns;
+}
+
+static uint32_t node_under(struct totals *totals, uint32_t track, const struct slice *parent,
+                           uint32_t function)
+{
+    struct map *index = parent ? &totals->nodes : &totals->roots;
+    uint64_t key = key_pair(parent ? parent->node : track, function);
+    uint32_t node = (uint32_t)map_get(index, key);
+    if (UNLIKELY(!node)) {
+        node = node_add(totals->catalog, (struct node_item){.parent = parent ? parent->node : 0,
+                                                            .track = track,
+                                                            .function = function});
+        map_put(index, key, node);
+    }
+    return node;
+}
+
+static void count_call(struct totals *totals, struct slice *slice)
+{
+    if (!slice->counted)
+        node_edit(totals->catalog, slice->node)->calls++;
+    slice->counted = true;
+}
+
+static void on_open(void *context, uint32_t track, struct slice *slice, const struct slice *parent,
+                    UNUSED struct bytes arguments)
+{
+    struct totals *totals = context;
+    slice->node = node_under(totals, track, parent, slice->function);
+    if (in_range(totals, slice->start.ns))
+        count_call(totals, slice);
+}
+
+static void on_close(void *context, UNUSED uint32_t track, struct slice *slice, struct moment end,
+                     UNUSED struct bytes arguments)
+{
+    struct totals *totals = context;
+    uint64_t inside_ns = overlap_ns(totals, slice->start.ns, end.ns),
+             net_ns = end.net_ns - slice->start.net_ns;
+    if (!inside_ns)
+        return;
+    if (UNLIKELY(inside_ns < end.ns - slice->start.ns))
+        net_ns = (uint64_t)((__uint128_t)net_ns * inside_ns / (end.ns - slice->start.ns));
+    count_call(totals, slice);
+    slice->earlier_ns += net_ns;
+    node_edit(totals->catalog, slice->node)->total_ns += net_ns;
+}
+
+static void on_finish(void *context, const struct slice *slice)
+{
+    if (!slice->counted)
+        return;
+    struct node_item *node = node_edit(((struct totals *)context)->catalog, slice->node);
+    uint64_t ns = slice->earlier_ns, before = node->finished_calls++;
+    if (before) {
+        // Welford's update, which a sum of squares would lose to rounding.
+        double distance = (double)ns * (double)before - (double)node->finished_ns;
+        node->squared_deviations =
+            double_bits(double_from_bits(node->squared_deviations) +
+                        distance * distance / ((double)before * (double)(before + 1)));
+    }
+    node->min_ns = before ? MIN(node->min_ns, ns) : ns;
+    node->max_ns = MAX(node->max_ns, ns);
+    node->finished_ns += ns;
+    node->open_tails += slice->open_tail;
+}
+
+static void add_weight(struct totals *totals, const struct event *event)
+{
+    bool is_sample = event->kind == EVENT_SAMPLE;
+    uint64_t blocked_ns =
+        is_sample ? 0 : overlap_ns(totals, excess(event->ns, event->value), event->ns);
+    if (is_sample ? !in_range(totals, event->ns) : !blocked_ns)
+        return;
+    const struct slice *open = nesting_innermost(&totals->nesting, event->track);
+    // Nodes belong to one track, and their numbers stay below the top bit.
+    uint64_t key = key_pair(open ? open->node : event->track | 1u << 31, event->id);
+    uint64_t id = map_get(&totals->weights, key);
+    if (!id) {
+        id = weight_add(totals->catalog, (struct weight_item){.track = event->track,
+                                                              .node = open ? open->node : 0,
+                                                              .stack = event->id});
+        map_put(&totals->weights, key, id);
+    }
+    struct weight_item *weight = weight_edit(totals->catalog, id);
+    weight->samples += is_sample;
+    weight->cut_samples += is_sample && event->detail;
+    weight->cpu_ns += is_sample ? event->value : 0;
+    weight->blocked_ns += blocked_ns;
+}
+
+static void add_reading(struct totals *totals, uint64_t id, double value, double weight)
+{
+    struct counter_item *counter = counter_edit(totals->catalog, id);
+    counter->min =
+        double_bits(counter->count ? fmin(double_from_bits(counter->min), value) : value);
+    counter->max =
+        double_bits(counter->count ? fmax(double_from_bits(counter->max), value) : value);
+    counter->weighted_sum = double_bits(double_from_bits(counter->weighted_sum) + value * weight);
+    counter->weight = double_bits(double_from_bits(counter->weight) + weight);
+    counter->count++;
+}
+
+static void release_held(struct totals *totals, uint64_t id, uint64_t until_ns)
+{
+    const struct held_value *held = VEC_REACH(totals->held, id);
+    uint64_t lasted_ns = overlap_ns(totals, held->since_ns, until_ns);
+    if (held->since_ns && (lasted_ns || in_range(totals, held->since_ns)))
+        add_reading(totals, id, held->value, (double)MAX(lasted_ns, 1));
+}
+
+static void take_counter(struct totals *totals, const struct event *event)
+{
+    double value = double_from_bits(event->value);
+    if (counter_at(totals->catalog, event->id)->holds) {
+        release_held(totals, event->id, event->ns);
+        totals->held.items[event->id] = (struct held_value){value, event->ns};
+    } else if (in_range(totals, event->ns) && isfinite(value)) {
+        add_reading(totals, event->id, value, 1);
+    }
+}
+
+static void take(void *context, const struct event *event)
+{
+    struct totals *totals = context;
+    nesting_take(&totals->nesting, event);
+    if (event->kind == EVENT_SAMPLE || event->kind == EVENT_BLOCKED) {
+        add_weight(totals, event);
+    } else if (event->kind == EVENT_COUNTER) {
+        take_counter(totals, event);
+    } else if (event->kind == EVENT_INSTANT && in_range(totals, event->ns)) {
+        uint32_t node = node_under(totals, event->track,
+                                   nesting_innermost(&totals->nesting, event->track), event->id);
+        node_edit(totals->catalog, node)->calls++;
+    }
+}
+
+void totals_begin(struct totals *totals, struct catalog *catalog, uint64_t from_ns, uint64_t to_ns)
+{
+    *totals = (struct totals){
+        .catalog = catalog,
+        .from_ns = from_ns,
+        .to_ns = to_ns,
+        .nesting = {.catalog = catalog,
+                    .sink = {on_open, on_close, on_finish, totals},
+                    .probe_cost_ps = fact_value(catalog, FACT_PROBE_COST_PS)},
+    };
+}
+
+struct event_sink totals_sink(struct totals *totals)
+{
+    return (struct event_sink){take, totals};
+}
+
+void totals_end(struct totals *totals, uint64_t end_ns)
+{
+    nesting_end(&totals->nesting, end_ns);
+    for (size_t id = 1; id < totals->held.count; id++) {
+        uint64_t track_end_ns =
+            track_at(totals->catalog, counter_at(totals->catalog, id)->track)->end_ns;
+        release_held(totals, id, track_end_ns ? track_end_ns : end_ns);
+    }
+    VEC_FREE(totals->held);
+    map_free(&totals->nodes);
+    map_free(&totals->roots);
+    map_free(&totals->weights);
+}

@@ -1,0 +1,38 @@
+// The subcommands. Each gets its settings and operands, and gives an error or sets the exit status.
+#pragma once
+#include "settings/sources.h"
+
+struct invocation {
+    struct settings settings;
+    struct command_line line;
+    int status;
+};
+
+// X(name, scope, whether the operands are a command, usage, description)
+#define COMMANDS(X)                                                                                \
+    X(run, FOR_RECORDING, true, "[OPTIONS] -- COMMAND...",                                         \
+      "record a command, and say where its time went")                                             \
+    X(attach, FOR_RECORDING, false, "PID [OPTIONS]",                                               \
+      "record a running process, until Ctrl-C or --duration")                                      \
+    X(rewrite, FOR_REWRITING, false, "-o OUTPUT [OPTIONS] -- BINARY",                              \
+      "write a copy of a binary with probes built in")                                             \
+    X(report, FOR_REPORTING, false, "[RUN...] [OPTIONS]",                                          \
+      "print a view of a run, by default the latest")                                              \
+    X(export, FOR_EXPORTING, false, "[RUN...] --format FORMAT -o FILE",                            \
+      "write a run in another tool's format")                                                      \
+    X(avail, FOR_LISTING, false, "[REGEX] [OPTIONS]", "list the settings, or write a config file") \
+    X(doctor, 0, false, "", "check what works on this machine")
+
+#define COMMAND_DECLARATION(name, ...) \
+    MUST_USE struct error *command_##name(struct invocation *invocation);
+COMMANDS(COMMAND_DECLARATION)
+
+// What an agent starts when it finds no recorder.
+MUST_USE struct error *command_standalone(void);
+
+// Loads the settings anew, in rising precedence: `defaults`, the config file, variables, flags.
+MUST_USE struct error *invocation_load(struct invocation *invocation, const char *defaults);
+
+PRINTF_LIKE(1) void complain(const char *format, ...);
+// The agent's absolute path, which the caller frees.
+MUST_USE struct error *agent_locate(char **path);

@@ -1,0 +1,102 @@
+#include "cli/results.h"
+
+#include <signal.h>
+
+#include "analysis/views.h"
+#include "cli/commands.h"
+#include "export/exporters.h"
+#include "export/summary.h"
+
+typedef VEC(const struct exporter *) exporter_vec;
+
+static struct error *list_exporters(const struct settings *settings, exporter_vec *list)
+{
+    SCOPED_MEMORY char *names = text_copy(settings->export_formats);
+    for (char *rest = names; rest;) {
+        const char *name = strsep(&rest, ",");
+        if (*name && strcmp(name, "none") != 0)
+            TRY(error_wrap(exporter_find(name, VEC_ADD(*list)), "--export"));
+    }
+    return NULL;
+}
+
+struct error *results_check_settings(const struct settings *settings)
+{
+    if (settings->summary_only && (settings->keep_last || settings->keep_last_size))
+        return error_usage(
+            "--summary-only keeps no timeline, so it cannot be combined with --keep-last");
+    if (settings->loops && settings->coverage)
+        return error_usage(
+            "--coverage counts instead of timing, so it cannot be combined with --loops");
+    exporter_vec list = {0};
+    struct error *error = list_exporters(settings, &list);
+    VEC_FREE(list);
+    return error;
+}
+
+static struct error *summarize(const struct settings *settings, const char *folder,
+                               bool with_summary)
+{
+    SCOPED(run_close) capture_vec run = {0};
+    TRY(run_open(&run, folder));
+    if (with_summary) {
+        SCOPED(profile_free) struct profile profile;
+        TRY(profile_load(&profile, &run, settings));
+        fputc('\n', stderr);
+        summary_print(stderr, &profile);
+        fprintf(stderr, "\nmore:  kymo report %s --view functions|tree|lines|threads|health\n",
+                folder);
+        return NULL;
+    }
+    // These are said even when all else is not.
+    VEC_EACH (capture, run) {
+        if (fact_value(&capture->catalog, FACT_LOST_EVENTS))
+            complain("events were lost; kymo report %s --view health says why", folder);
+        for (uint32_t id = 1; id < note_count(&capture->catalog); id++)
+            if (strcmp(catalog_text(&capture->catalog, note_at(&capture->catalog, id)->text),
+                       NOTE_NOTHING_SELECTED) == 0)
+                complain(NOTE_NOTHING_SELECTED);
+    }
+    return NULL;
+}
+
+static struct error *export_beside(const struct exporter *exporter, const struct settings *settings,
+                                   const char *folder, bool with_summary)
+{
+    SCOPED(run_close) capture_vec run = {0};
+    TRY(run_open(&run, folder));
+    SCOPED_MEMORY char *path = text_format("%s/%s", folder, exporter->file_name);
+    struct export_job job = {&run, settings, .budget_bytes = settings->export_budget};
+    TRY(exporter_write(exporter, &job, path));
+    if (with_summary)
+        fprintf(stderr, "wrote: %s, %s\n", path, exporter->description);
+    if (job.remark && with_summary)
+        fprintf(stderr, "       %s\n", job.remark);
+    else if (job.remark && !settings->summary_only)
+        complain("%s: %s", path, job.remark);
+    if (job.remark && !settings->summary_only)
+        fprintf(stderr, "       for all of it: kymo export %s --format %s -o FILE\n", folder,
+                exporter->name);
+    free(job.remark);
+    return NULL;
+}
+
+static bool report_failure(struct error *error)
+{
+    if (error)
+        complain("%s", error->message);
+    error_free(error);
+    return error;
+}
+
+void results_deliver(const struct settings *settings, const char *folder, bool with_summary)
+{
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    exporter_vec list = {0};
+    if (!report_failure(summarize(settings, folder, with_summary)) &&
+        !report_failure(list_exporters(settings, &list)))
+        VEC_EACH (exporter, list)
+            report_failure(export_beside(*exporter, settings, folder, with_summary));
+    VEC_FREE(list);
+}

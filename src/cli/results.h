@@ -1,0 +1,7 @@
+// What follows a recording: the files beside the capture, and the summary.
+#pragma once
+#include "settings/settings.h"
+
+MUST_USE struct error *results_check_settings(const struct settings *settings);
+// Failures are printed, since the program's own exit status must stand.
+void results_deliver(const struct settings *settings, const char *folder, bool with_summary);

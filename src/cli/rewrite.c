@@ -1,0 +1,79 @@
+#include "binary/rewrite.h"
+
+#include <unistd.h>
+
+#include "bare/text.h"
+#include "base/files.h"
+#include "cli/commands.h"
+#include "cli/dry_run.h"
+
+// What --env gives, checked and in the form of a config file.
+static struct error *encode_defaults(const text_vec *assignments, struct buffer *text)
+{
+    SCOPED(settings_free) struct settings defaults;
+    settings_init(&defaults);
+    VEC_EACH (assignment, *assignments) {
+        if (!strchr(*assignment, '=') || strchr(*assignment, '\n'))
+            return error_usage("--env: '%s' is not of the form KYMO_NAME=VALUE", *assignment);
+        TRY(settings_load_text(&defaults, *assignment, "--env"));
+    }
+    settings_write(&defaults, false, text);
+    return NULL;
+}
+
+static struct error *check_output(const char *path, const struct elf_image *input)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return NULL;
+    if (status.st_ino == input->status.st_ino && status.st_dev == input->status.st_dev)
+        return error_usage("%s is the input, which is never modified; choose another output", path);
+    return S_ISREG(status.st_mode) ? NULL : error_usage("%s is not a regular file", path);
+}
+
+static struct error *write_file(const struct settings *settings, const struct elf_image *image,
+                                struct module_plan *plan, const char *defaults)
+{
+    SCOPED_MEMORY char *agent_path = NULL;
+    TRY(agent_locate(&agent_path));
+    if (!plan->plan)
+        return error_new(
+            plan->catalogue.counts.functions_found
+                ? "none of the chosen functions of %s can be probed; --dry-run says why"
+                : "no function of %s matches the selection",
+            image->path);
+    struct output output;
+    TRY(output_open(&output, settings->output, image->status.st_mode & 0777));
+    TRY(output_close(&output, rewrite_write(output.file, image, plan, defaults, agent_path)));
+    if (!settings->quiet)
+        complain("wrote %s, with probes in %u of %u chosen functions", settings->output,
+                 plan->catalogue.counts.functions_patched, plan->catalogue.counts.functions_found);
+    return NULL;
+}
+
+struct error *command_rewrite(struct invocation *invocation)
+{
+    struct settings *settings = &invocation->settings;
+    if (invocation->line.operands.count != 1)
+        return error_usage("name one binary: kymo rewrite -o OUTPUT [OPTIONS] -- BINARY");
+    const char *named = invocation->line.operands.items[0];
+    SCOPED_MEMORY char *found = access(named, F_OK) == 0 ? NULL : path_search(named);
+    SCOPED(elf_image_close) struct elf_image image;
+    TRY(elf_image_open(&image, found ? found : named));
+    TRY(rewrite_check(&image));
+    settings->instrument = true;
+    if (settings->dry_run)
+        return dry_run_print(settings, image.path, false);
+    if (!*settings->output)
+        return error_usage("name the new file with -o");
+    TRY(check_output(settings->output, &image));
+    SCOPED_BUFFER(defaults);
+    TRY(encode_defaults(&settings->env, &defaults));
+
+    SCOPED(selection_free) struct selection selection;
+    selection_begin(&selection, settings);
+    SCOPED(module_plan_free) struct module_plan plan;
+    planner_plan(&(struct plan_order){{&image, text_base_name(image.path), true}, &selection},
+                 &plan);
+    return write_file(settings, &image, &plan, buffer_text(&defaults));
+}

@@ -1,0 +1,110 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "binary/rewrite.h"
+#include "cli/background.h"
+#include "cli/child.h"
+#include "cli/commands.h"
+#include "cli/dry_run.h"
+
+static struct error *find_program(const char *command, char **path)
+{
+    struct stat status;
+    *path = path_search(command);
+    if (!*path)
+        return error_with_status(STATUS_NOT_FOUND, "%s: command not found", command);
+    if (stat(*path, &status) < 0) {
+        int failure = errno;
+        return error_with_status(failure == EACCES ? STATUS_CANNOT_RUN : STATUS_NOT_FOUND,
+                                 "cannot run %s: %s", *path, strerror(failure));
+    }
+    if (S_ISDIR(status.st_mode))
+        return error_with_status(STATUS_CANNOT_RUN, "cannot run %s: it is a folder", *path);
+    return access(*path, X_OK) == 0
+               ? NULL
+               : error_with_status(STATUS_CANNOT_RUN,
+                                   "cannot run %s: it is not executable (permission denied)",
+                                   *path);
+}
+
+// The kernel would start a damaged file and then kill it, without a word.
+static struct error *inspect_program(struct invocation *invocation, const char *path)
+{
+    SCOPED(elf_image_close) struct elf_image image;
+    struct error *error = elf_image_open(&image, path);
+    if (!error)
+        return rewritten_is(&image) ? invocation_load(invocation, rewritten_defaults(&image))
+                                    : NULL;
+    const Elf64_Ehdr *header = &image.header;
+    bool is_elf = image.file.size >= SELFMAG && memcmp(image.file.data, ELFMAG, SELFMAG) == 0;
+    bool may_run = header->e_ident[EI_CLASS] == ELFCLASS32 && header->e_machine == EM_386;
+    if (is_elf && !may_run) {
+        error->status = STATUS_CANNOT_RUN;
+        return error;
+    }
+    error_free(error);
+    return NULL;
+}
+
+static char *joined(char *const *words)
+{
+    SCOPED_BUFFER(text);
+    for (; *words; words++)
+        buffer_print(&text, words[1] ? "%s " : "%s", *words);
+    return text_copy(buffer_text(&text));
+}
+
+static struct error *record(struct invocation *invocation, struct background *background,
+                            const char *path, const char *agent_path)
+{
+    char *const *arguments = invocation->line.operands.items;
+    struct recording *recording = &background->recording;
+    TRY(background_prepare(background, RECORD_LAUNCHED, &invocation->settings, path));
+    SCOPED_MEMORY char *command = joined(arguments);
+    recording->command = command;
+    recording->root_path = path;
+    recording->root_verdict = preload_check(AT_FDCWD, path, agent_path);
+    // What is neither ELF nor has a #! line goes to the shell.
+    if (recording->root_verdict == LOADABLE_UNREADABLE && access(path, R_OK) == 0)
+        recording->root_verdict = preload_check(AT_FDCWD, "/bin/sh", agent_path);
+
+    SCOPED_MEMORY void *env_memory = alloc_zeroed(preload_env_bytes(environ, agent_path), 1);
+    struct child child;
+    struct error *error =
+        child_start(&child, path, arguments,
+                    recording->root_verdict == LOADABLE
+                        ? preload_env_build(env_memory, environ, agent_path, &recording->ticket)
+                        : environ);
+    if (error) {
+        background_cancel(background);
+        return error;
+    }
+    recording->root_pid = child.pid;
+    error = background_start(background);
+    int wait_status = child_wait(&child);
+    if (error) {
+        complain("%s", error->message);
+        error_free(error);
+        background_cancel(background);
+    } else {
+        background_finish(background);
+    }
+    invocation->status = child_mirror(wait_status);
+    return NULL;
+}
+
+struct error *command_run(struct invocation *invocation)
+{
+    if (!invocation->line.operands.count)
+        return error_usage("name the command to run: kymo run [OPTIONS] -- COMMAND...");
+    SCOPED_MEMORY char *path = NULL, *agent_path = NULL;
+    TRY(find_program(invocation->line.operands.items[0], &path));
+    TRY(inspect_program(invocation, path));
+    if (invocation->settings.dry_run)
+        return dry_run_print(&invocation->settings, path, true);
+    TRY(agent_locate(&agent_path));
+    SCOPED(background_free) struct background background;
+    return record(invocation, &background, path, agent_path);
+}

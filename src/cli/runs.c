@@ -1,0 +1,101 @@
+#include "cli/runs.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "bare/sys.h"
+#include "base/files.h"
+#include "recorder/recorder.h"
+
+#define DEFAULT_PARENT "kymo-output"
+
+// When its newest capture was written; 0 if it has none.
+static uint64_t captured_ns(const char *folder)
+{
+    SCOPED(text_vec_free) text_vec entries = folder_list(folder);
+    uint64_t latest_ns = 0;
+    struct stat status;
+    VEC_EACH (entry, entries)
+        if (text_ends_with(*entry, CAPTURE_SUFFIX) && stat(*entry, &status) == 0)
+            latest_ns = MAX(latest_ns, timespec_to_ns(status.st_mtim) + 1);
+    return latest_ns;
+}
+
+static struct error *make_default_folder(struct run_folder *folder, const char *program)
+{
+    char stamp[32];
+    time_t now = time(NULL);
+    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime(&now));
+    const char *name = text_base_name(program);
+    if (!folder_create(DEFAULT_PARENT))
+        return error_errno("cannot create " DEFAULT_PARENT " here (choose a folder with -o)");
+    for (int attempt = 1;; attempt++) {
+        folder->path =
+            text_format(attempt > 1 ? DEFAULT_PARENT "/%.64s-%s-%d" : DEFAULT_PARENT "/%.64s-%s",
+                        name + strspn(name, "."), stamp, attempt);
+        if ((folder->is_new = mkdir(folder->path, 0777) == 0))
+            return NULL;
+        if (errno != EEXIST)
+            return error_errno("cannot create %s", folder->path);
+        free(folder->path);
+    }
+}
+
+struct error *run_folder_make(struct run_folder *folder, const struct settings *settings,
+                              const char *program)
+{
+    *folder = (struct run_folder){0};
+    if (!*settings->output)
+        return make_default_folder(folder, program);
+    *folder = (struct run_folder){text_copy(settings->output), access(settings->output, F_OK) < 0};
+    if (!folder_create(folder->path))
+        return error_errno("cannot create %s", folder->path);
+    return captured_ns(folder->path)
+               ? error_usage("%s already holds a run; remove it, or choose another folder",
+                             folder->path)
+               : NULL;
+}
+
+void run_folder_discard(const struct run_folder *folder, const char *capture_path)
+{
+    if (capture_path)
+        unlink(capture_path);
+    if (folder->is_new && rmdir(folder->path) == 0 && text_after(folder->path, DEFAULT_PARENT "/"))
+        rmdir(DEFAULT_PARENT);
+}
+
+static struct error *open_flushed(capture_vec *run, const char *path)
+{
+    size_t first = run->count;
+    TRY(run_open(run, path));
+    for (struct capture *capture = run->items + first; capture < run->items + run->count;
+         capture++) {
+        if (!capture->being_recorded)
+            continue;
+        SCOPED_MEMORY char *capture_path = text_copy(capture->path);
+        recorder_request_flush(fact_text(&capture->catalog, FACT_SOCKET));
+        capture_close(capture);
+        TRY(capture_open(capture, capture_path));
+    }
+    return NULL;
+}
+
+struct error *runs_open(capture_vec *run, const text_vec *paths)
+{
+    VEC_EACH (path, *paths)
+        TRY(open_flushed(run, *path));
+    if (paths->count)
+        return NULL;
+    SCOPED(text_vec_free) text_vec folders = folder_list(DEFAULT_PARENT);
+    const char *latest = NULL;
+    uint64_t latest_ns = 0;
+    VEC_EACH (folder, folders) {
+        uint64_t ns = captured_ns(*folder);
+        latest = ns && ns >= latest_ns ? *folder : latest;
+        latest_ns = MAX(latest_ns, ns);
+    }
+    return latest ? open_flushed(run, latest)
+                  : error_new("there is no run under " DEFAULT_PARENT
+                              "/; name one, or record one with kymo run");
+}

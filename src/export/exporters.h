@@ -1,0 +1,37 @@
+// The file formats that a run can be exported as.
+#pragma once
+#include <stdio.h>
+
+#include "capture/reader.h"
+#include "settings/settings.h"
+
+struct export_job {
+    capture_vec *run;
+    const struct settings *settings;
+    FILE *out;
+    uint64_t budget_bytes; // 0: nothing may be left out. Otherwise `out` must be a regular file
+    char *remark;          // the result: what was left out, or NULL. The caller frees it
+};
+
+// X(name, the file written beside a capture, description)
+#define EXPORTERS(X)                                                                \
+    X(perfetto, "trace.pftrace", "a timeline for ui.perfetto.dev")                  \
+    X(folded, "stacks.folded", "stacks with their CPU time, for flame graph tools") \
+    X(lcov, "coverage.info", "coverage, for genhtml")
+
+#define EXPORTER_DECLARATION(name, ...) \
+    MUST_USE struct error *export_##name(struct export_job *job);
+EXPORTERS(EXPORTER_DECLARATION)
+
+struct exporter {
+    const char *name, *file_name, *description;
+    struct error *(*write)(struct export_job *job);
+};
+
+// The list ends with an empty entry.
+extern const struct exporter exporters[];
+
+MUST_USE struct error *exporter_find(const char *name, const struct exporter **exporter);
+// The file appears whole or not at all.
+MUST_USE struct error *exporter_write(const struct exporter *exporter, struct export_job *job,
+                                      const char *path);

@@ -1,0 +1,75 @@
+// The coverage view as an LCOV tracefile.
+#include <inttypes.h>
+
+#include "analysis/views.h"
+#include "export/exporters.h"
+
+struct source_file {
+    const struct table *table;
+    const struct table_row *first, *end; // sorted by line
+};
+
+static const struct cell *cell_named(const struct source_file *file, const struct table_row *row,
+                                     const char *column)
+{
+    return table_cell(file->table, row, table_column(file->table, column));
+}
+
+static void write_functions(FILE *out, const struct source_file *file)
+{
+    size_t found = 0, hit = 0;
+    for (const struct table_row *row = file->first; row < file->end; row++) {
+        const struct cell *calls = cell_named(file, row, "calls");
+        if (calls->type == VALUE_NONE)
+            continue;
+        // Commas separate the fields.
+        SCOPED_MEMORY char *name = text_copy(cell_named(file, row, "function")->text);
+        for (char *comma = name; (comma = strchr(comma, ','));)
+            *comma = ';';
+        fprintf(out, "FN:%" PRIu64 ",%s\nFNDA:%" PRIu64 ",%s\n",
+                cell_named(file, row, "line")->number, name, calls->number, name);
+        found++;
+        hit += calls->number > 0;
+    }
+    fprintf(out, "FNF:%zu\nFNH:%zu\n", found, hit);
+}
+
+// A line that is inlined into several functions has a row for each.
+static void write_lines(FILE *out, const struct source_file *file)
+{
+    size_t found = 0, hit = 0;
+    for (const struct table_row *row = file->first; row < file->end;) {
+        uint64_t line = cell_named(file, row, "line")->number, count = 0;
+        for (; row < file->end && cell_named(file, row, "line")->number == line; row++)
+            count += cell_named(file, row, "count")->number;
+        fprintf(out, "DA:%" PRIu64 ",%" PRIu64 "\n", line, count);
+        found++;
+        hit += count > 0;
+    }
+    fprintf(out, "LF:%zu\nLH:%zu\n", found, hit);
+}
+
+struct error *export_lcov(struct export_job *job)
+{
+    SCOPED(profile_free) struct profile profile;
+    TRY(profile_load(&profile, job->run, job->settings));
+    SCOPED(table_free) struct table table = {0};
+    view_coverage(&profile, &table);
+    if (!table.rows.count)
+        return error_new("this run has no coverage; record it with --coverage block");
+    struct source_file file = {&table, .end = table.rows.items};
+    if (!*cell_named(&file, file.end, "file")->text)
+        return error_new("the coverage of this run has no source lines; build the program with -g");
+    for (const struct table_row *last = &VEC_LAST(table.rows); file.end <= last;) {
+        const char *path = cell_named(&file, file.first = file.end, "file")->text;
+        while (file.end <= last && strcmp(cell_named(&file, file.end, "file")->text, path) == 0)
+            file.end++;
+        if (!*path)
+            continue;
+        fprintf(job->out, "TN:\nSF:%s\n", path);
+        write_functions(job->out, &file);
+        write_lines(job->out, &file);
+        fputs("end_of_record\n", job->out);
+    }
+    return NULL;
+}

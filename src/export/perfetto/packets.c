@@ -1,0 +1,57 @@
+#include "export/perfetto/packets.h"
+
+void packets_open(struct packets *packets, FILE *out)
+{
+    *packets = (struct packets){out};
+    deflateInit(&packets->packer, Z_BEST_SPEED);
+}
+
+void packets_flush(struct packets *packets)
+{
+    z_stream *packer = &packets->packer;
+    struct buffer *packed = &packets->packed;
+    if (!packets->batch.count)
+        return;
+    packed->count = 0;
+    PROTO_MESSAGE (packed, TRACE_PACKET) {
+        PROTO_MESSAGE (packed, PACKET_COMPRESSED) {
+            deflateReset(packer);
+            packer->next_in = packets->batch.items;
+            packer->avail_in = (unsigned)packets->batch.count;
+            packer->avail_out = (unsigned)deflateBound(packer, packets->batch.count);
+            packer->next_out = buffer_room(packed, packer->avail_out);
+            deflate(packer, Z_FINISH);
+            packed->count += packer->total_out;
+        }
+    }
+    fwrite(packed->items, 1, packed->count, packets->out);
+    packets->written_bytes += packed->count;
+    packets->batch.count = 0;
+}
+
+void packets_close(struct packets *packets)
+{
+    packets_flush(packets);
+    deflateEnd(&packets->packer);
+    buffer_free(&packets->batch);
+    buffer_free(&packets->packed);
+    map_free(&packets->interned);
+}
+
+void packets_intern_text(struct buffer *out, unsigned table, uint64_t id, struct bytes text)
+{
+    PROTO_MESSAGE (out, table) {
+        proto_number(out, ENTRY_ID, id);
+        proto_bytes(out, ENTRY_TEXT, text);
+    }
+}
+
+void packets_write_clock(struct buffer *out, unsigned clock, uint64_t ns)
+{
+    PROTO_MESSAGE (out, SNAPSHOT_CLOCK) {
+        proto_number(out, CLOCK_FIELD_ID, clock);
+        proto_number(out, CLOCK_FIELD_TIME, ns);
+        if (clock == CLOCK_ID_SEQUENCE)
+            proto_number(out, CLOCK_FIELD_INCREMENTAL, 1);
+    }
+}

@@ -1,0 +1,239 @@
+// Streams a run into one Perfetto trace. To keep to a budget, it tries again with less.
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "analysis/frames.h"
+#include "base/units.h"
+#include "capture/nesting.h"
+#include "export/exporters.h"
+#include "export/perfetto/slices.h"
+
+#define MAX_ATTEMPTS 6
+
+struct thread_rows {
+    struct slice_row calls, chart;
+    uint64_t charted_until_ns;
+};
+
+struct exporting {
+    struct trace trace;
+    struct nesting nesting;
+    struct thread_rows *rows; // by track
+    uint32_t blocked_name;
+    id_vec names;
+};
+
+static void on_open(void *context, uint32_t track, struct slice *slice,
+                    UNUSED const struct slice *parent, struct bytes arguments)
+{
+    struct exporting *work = context;
+    const struct function_item *function = function_at(work->trace.catalog, slice->function);
+    slice_row_open(&work->rows[track].calls, (uint32_t)function->name,
+                   category_of((enum function_kind)function->kind), slice->start.ns, arguments);
+}
+
+static void on_close(void *context, uint32_t track, UNUSED struct slice *slice, struct moment end,
+                     struct bytes arguments)
+{
+    struct exporting *work = context;
+    slice_row_close(&work->trace, &work->rows[track].calls, end.ns, arguments);
+}
+
+static void cut_chart(struct exporting *work, struct thread_rows *rows, size_t depth, uint64_t ns)
+{
+    while (rows->chart.open.count > depth)
+        slice_row_close(&work->trace, &rows->chart, ns, (struct bytes){0});
+}
+
+// A sample stands for the time before it. Frames that it shares with the last one go on.
+static void extend_chart(struct exporting *work, const struct event *event)
+{
+    const struct catalog *catalog = work->trace.catalog;
+    struct thread_rows *rows = &work->rows[event->track];
+    uint64_t start_ns = MAX(MAX(excess(event->ns, event->value), rows->charted_until_ns),
+                            track_at(catalog, event->track)->start_ns);
+    if (start_ns >= event->ns)
+        return;
+    frames_of_stack(catalog, event->id, &work->names);
+    VEC_EACH (name, work->names)
+        *name = (uint32_t)function_at(catalog, frame_at(catalog, *name)->function)->name;
+    if (event->kind == EVENT_BLOCKED)
+        VEC_PUSH(work->names, work->blocked_name);
+
+    // After a longer gap, nothing is known to have gone on.
+    bool follows_on = start_ns - rows->charted_until_ns <=
+                      MAX(10 * NS_PER_MS, MIN(event->value, 100 * NS_PER_MS));
+    size_t shared = 0;
+    while (follows_on && shared < MIN(work->names.count, rows->chart.open.count) &&
+           rows->chart.open.items[shared].name == work->names.items[shared])
+        shared++;
+    cut_chart(work, rows, shared, rows->charted_until_ns);
+    for (size_t i = shared; i < work->names.count; i++)
+        slice_row_open(&rows->chart, work->names.items[i],
+                       work->names.items[i] == work->blocked_name ? CATEGORY_BLOCKED
+                                                                  : CATEGORY_SAMPLE,
+                       start_ns, (struct bytes){0});
+    rows->charted_until_ns = event->ns;
+}
+
+static void take_event(void *context, const struct event *event)
+{
+    struct exporting *work = context;
+    if (!work->trace.filter->tracks[event->track])
+        return;
+    nesting_take(&work->nesting, event);
+    if (event->kind == EVENT_SAMPLE)
+        trace_write_sample(&work->trace, event);
+    if (event->kind == EVENT_SAMPLE || event->kind == EVENT_BLOCKED)
+        extend_chart(work, event);
+    else if (event->kind == EVENT_COUNTER)
+        trace_write_counter(&work->trace, event);
+    else if (event->kind == EVENT_INSTANT || event->kind == EVENT_LINK || event->kind == EVENT_LOSS)
+        slice_row_mark(&work->trace, &work->rows[event->track].calls, event);
+}
+
+static void write_preamble(struct trace *trace, const struct capture *capture)
+{
+    struct buffer *out = &trace->packets->batch;
+    trace->sequence = ++trace->packets->sequences;
+    PACKET (trace->packets, trace->sequence) {
+        PROTO_MESSAGE (out, PACKET_CLOCK_SNAPSHOT) {
+            packets_write_clock(out, CLOCK_ID_MONOTONIC, capture->start_ns + trace->shift_ns);
+            packets_write_clock(out, CLOCK_ID_REALTIME,
+                                fact_value(trace->catalog, FACT_CALENDAR_NS));
+            proto_number(out, SNAPSHOT_PRIMARY, CLOCK_ID_MONOTONIC);
+        }
+    }
+    PACKET (trace->packets, trace->sequence) {
+        proto_number(out, PACKET_FLAGS, FLAG_STATE_CLEARED);
+        PROTO_MESSAGE (out, PACKET_DEFAULTS) {
+            proto_number(out, DEFAULTS_CLOCK, CLOCK_ID_MONOTONIC);
+            PROTO_MESSAGE (out, DEFAULTS_SAMPLE) {
+                PROTO_MESSAGE (out, SAMPLE_DEFAULTS_TIMEBASE) {
+                    proto_number(out, TIMEBASE_FREQUENCY,
+                                 fact_value(trace->catalog, FACT_SAMPLING_HZ));
+                    proto_number(out, TIMEBASE_COUNTER, TIMEBASE_CPU_CLOCK);
+                }
+            }
+        }
+    }
+}
+
+static void write_capture(struct trace trace, struct capture *capture)
+{
+    uint32_t tracks = track_count(trace.catalog);
+    struct exporting work = {trace,
+                             {.catalog = trace.catalog, .sink = {on_open, on_close, NULL, &work}},
+                             NEW_ARRAY(struct thread_rows, tracks),
+                             catalog_string(&capture->catalog, "[blocked]")};
+    for (uint32_t id = 0; id < tracks; id++)
+        work.rows[id] = (struct thread_rows){{id}, {id, .is_flame_chart = true}};
+    frames_complete(&capture->catalog);
+    write_preamble(&work.trace, capture);
+    trace_write_tracks(&work.trace);
+    capture_replay(capture, (struct event_sink){take_event, &work});
+    nesting_end(&work.nesting, capture->end_ns);
+    for (struct thread_rows *rows = work.rows; rows < work.rows + tracks; rows++) {
+        cut_chart(&work, rows, 0, rows->charted_until_ns);
+        slice_row_free(&rows->calls);
+        slice_row_free(&rows->chart);
+    }
+    free(work.rows);
+    VEC_FREE(work.names);
+    VEC_FREE(work.trace.frames);
+}
+
+// Process ids are only unique on one host.
+static uint32_t machine_of(const capture_vec *run, const struct capture *capture)
+{
+    const struct capture *first = run->items;
+    while (strcmp(fact_text(&first->catalog, FACT_HOST), fact_text(&capture->catalog, FACT_HOST)) !=
+           0)
+        first++;
+    return (uint32_t)(first - run->items);
+}
+
+static uint64_t write_trace(struct export_job *job, const struct filter *filters,
+                            struct thinning *thinning)
+{
+    struct packets packets;
+    packets_open(&packets, job->out);
+    VEC_EACH (capture, *job->run) {
+        packets.machine = machine_of(job->run, capture);
+        write_capture((struct trace){&packets, thinning, &capture->catalog,
+                                     &filters[capture - job->run->items],
+                                     run_clock_shift(job->run, capture)},
+                      capture);
+    }
+    packets_close(&packets);
+    return packets.written_bytes;
+}
+
+static uint64_t slice_total(const struct thinning *thinning)
+{
+    uint64_t total = 0;
+    for (unsigned i = 0; i < DURATION_CLASSES; i++)
+        total += thinning->slices_by_length[i];
+    return total;
+}
+
+// Points may take up to half of what fits, and the longest slices the rest.
+static struct thinning thin_further(const struct thinning *last, uint64_t written_bytes,
+                                    int attempt)
+{
+    double room = (double)(last->slices_kept + last->points_kept) * (double)last->budget_bytes /
+                  (double)written_bytes * (attempt ? 0.6 : 0.8);
+    double room_for_points = MAX(MAX(room / 2, room - (double)slice_total(last)), 1);
+    struct thinning next = {
+        .point_step = MAX(last->point_step, 1 + (uint64_t)((double)last->points / room_for_points)),
+        .budget_bytes = last->budget_bytes};
+    room -= (double)last->points / (double)next.point_step;
+    unsigned class = duration_class(UINT64_MAX >> 2);
+    while (class && (room -= (double)last->slices_by_length[class - 1]) >= 0)
+        class --;
+    next.shortest_ns =
+        MAX(duration_class_start_ns(class), last->shortest_ns + last->shortest_ns / 4);
+    return next;
+}
+
+static char *describe_thinning(const struct thinning *thinning)
+{
+    SCOPED_BUFFER(text);
+    uint64_t total = slice_total(thinning);
+    if (thinning->slices_kept < total)
+        buffer_print(&text, "%" PRIu64 " of %" PRIu64 " slices, those shorter than %s",
+                     total - thinning->slices_kept, total,
+                     format_ns((double)thinning->shortest_ns).text);
+    if (thinning->point_step > 1)
+        buffer_print(&text, "%sall but 1 in %" PRIu64 " samples, instants and counter values",
+                     text.count ? ", and " : "", thinning->point_step);
+    return text.count
+               ? text_format("to keep to %s, it leaves out %s",
+                             format_bytes((double)thinning->budget_bytes).text, buffer_text(&text))
+               : NULL;
+}
+
+struct error *export_perfetto(struct export_job *job)
+{
+    struct filter *filters;
+    struct error *error = filters_make(&filters, job->run, job->settings);
+    struct thinning thinning = {.point_step = 1, .budget_bytes = job->budget_bytes};
+    for (int attempt = 0; !error; attempt++) {
+        uint64_t written_bytes = write_trace(job, filters, &thinning);
+        if (!job->budget_bytes || written_bytes <= job->budget_bytes)
+            break;
+        thinning = thin_further(&thinning, written_bytes, attempt);
+        if (attempt == MAX_ATTEMPTS)
+            error = error_new("the trace does not fit in --export-budget (%s)",
+                              format_bytes((double)job->budget_bytes).text);
+        else if (fseek(job->out, 0, SEEK_SET) < 0 || ftruncate(fileno(job->out), 0) < 0)
+            error = error_errno("cannot write the trace again");
+    }
+    job->remark = error ? NULL : describe_thinning(&thinning);
+    VEC_EACH (capture, *job->run)
+        if (!error && !job->remark && fact_value(&capture->catalog, FACT_SUMMARY_ONLY))
+            job->remark =
+                text_copy("it holds no timeline, since the run was recorded with --summary-only");
+    filters_free(filters, job->run->count);
+    return error;
+}

@@ -1,0 +1,56 @@
+// A streaming protobuf encoder.
+#pragma once
+#include "base/buffer.h"
+
+enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_SIZED = 2 };
+
+static ALWAYS_INLINE void proto_number(struct buffer *out, unsigned field, uint64_t value)
+{
+    buffer_varint(out, field << 3 | WIRE_VARINT);
+    buffer_varint(out, value);
+}
+
+static inline void proto_fixed64(struct buffer *out, unsigned field, uint64_t value)
+{
+    buffer_varint(out, field << 3 | WIRE_FIXED64);
+    buffer_fixed(out, value, 8);
+}
+
+static inline void proto_bytes(struct buffer *out, unsigned field, struct bytes bytes)
+{
+    buffer_varint(out, field << 3 | WIRE_SIZED);
+    buffer_sized(out, bytes.data, bytes.size);
+}
+
+static inline void proto_text(struct buffer *out, unsigned field, const char *text)
+{
+    proto_bytes(out, field, (struct bytes){(const uint8_t *)text, strlen(text)});
+}
+
+// Gives what proto_end needs. One byte is kept for the length, since most messages are short.
+static ALWAYS_INLINE size_t proto_begin(struct buffer *out, unsigned field)
+{
+    buffer_varint(out, field << 3 | WIRE_SIZED);
+    buffer_varint(out, 0);
+    return out->count;
+}
+
+static ALWAYS_INLINE void proto_end(struct buffer *out, size_t start)
+{
+    size_t size = out->count - start;
+    if (UNLIKELY(size >= 0x80)) {
+        size_t more = (size_t)(63 - __builtin_clzll(size)) / 7;
+        buffer_room(out, more);
+        memmove(out->items + start + more, out->items + start, size);
+        out->count += more;
+    }
+    varint_write(out->items + start - 1, size);
+}
+
+// The statement that follows writes the message's fields.
+#define PROTO_MESSAGE(out, field) PROTO_MESSAGE_AS(out, field, PROTO_NAME(__LINE__))
+#define PROTO_NAME(line) PROTO_JOIN(message_start_, line)
+#define PROTO_JOIN(a, b) a##b
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define PROTO_MESSAGE_AS(out, field, start) \
+    for (size_t start = proto_begin(out, field); start; proto_end(out, start), start = 0)

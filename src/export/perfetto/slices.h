@@ -1,0 +1,44 @@
+// One row of nested slices. A slice's beginning is held back until it is known to be long enough to
+// keep.
+#pragma once
+#include "export/perfetto/trace.h"
+
+enum category {
+    CATEGORY_FUNCTION = 1,
+    CATEGORY_REGION,
+    CATEGORY_LOOP,
+    CATEGORY_INSTANT,
+    CATEGORY_PROGRESS,
+    CATEGORY_SAMPLE,
+    CATEGORY_BLOCKED
+};
+
+struct open_slice {
+    uint64_t start_ns;
+    uint32_t name; // a string of the catalog
+    enum category category;
+    size_t arguments_end; // in the row's `arguments`
+};
+
+struct slice_row {
+    uint32_t track;
+    bool is_flame_chart; // and so not the thread's own row
+    uint32_t sequence;   // 0 until something is written
+    uint64_t clock_ns;
+    VEC(struct open_slice) open;
+    size_t written; // so many of the open ones have been begun in the file
+    struct buffer arguments;
+};
+
+void slice_row_open(struct slice_row *row, uint32_t name, enum category category, uint64_t ns,
+                    struct bytes arguments);
+void slice_row_close(struct trace *trace, struct slice_row *row, uint64_t ns,
+                     struct bytes arguments);
+// For an EVENT_INSTANT, EVENT_LINK or EVENT_LOSS.
+void slice_row_mark(struct trace *trace, struct slice_row *row, const struct event *event);
+void slice_row_free(struct slice_row *row);
+
+static inline enum category category_of(enum function_kind kind)
+{
+    return kind <= FUNCTION_PROGRESS ? (enum category)(kind + 1) : CATEGORY_REGION;
+}

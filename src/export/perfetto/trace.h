@@ -1,0 +1,62 @@
+// What the parts of the Perfetto exporter share while they write one capture.
+#pragma once
+#include "analysis/filter.h"
+#include "export/perfetto/packets.h"
+
+// Four to each doubling of the length.
+#define DURATION_CLASSES 256
+
+// How much to leave out, and what is needed to decide that for the next attempt.
+struct thinning {
+    uint64_t shortest_ns;
+    uint64_t point_step; // of samples, counter values and instants, one in this many is kept
+    uint64_t slices_by_length[DURATION_CLASSES], points;
+    uint64_t slices_kept, points_kept;
+    uint64_t budget_bytes;
+    bool overflowed; // the rest is only counted
+};
+
+struct trace {
+    struct packets *packets;
+    struct thinning *thinning;
+    const struct catalog *catalog;
+    const struct filter *filter;
+    uint64_t shift_ns;
+    uint32_t sequence;   // for all that has a full timestamp
+    uint64_t first_uuid; // of the catalog's tracks, which its counters follow
+    id_vec frames;
+};
+
+static inline unsigned duration_class(uint64_t ns)
+{
+    unsigned power = 63 - (unsigned)__builtin_clzll(ns | 4);
+    return ns < 4 ? (unsigned)ns : 4 * (power - 1) + (unsigned)(ns >> (power - 2) & 3);
+}
+
+static inline uint64_t duration_class_start_ns(unsigned class)
+{
+    return class < 4 ? class : (uint64_t)(4 + class % 4) << (class / 4 - 1);
+}
+
+static inline bool trace_has_room(const struct trace *trace)
+{
+    struct thinning *thinning = trace->thinning;
+    thinning->overflowed |=
+        thinning->budget_bytes && trace->packets->written_bytes > thinning->budget_bytes;
+    return !thinning->overflowed;
+}
+
+// Counts a point, and says whether to write it.
+static inline bool trace_keeps_point(const struct trace *trace, uint64_t ns)
+{
+    struct thinning *thinning = trace->thinning;
+    // By chance, since every so-manyth could always hit the same counter.
+    bool kept = ns >= trace->filter->from_ns && ns <= trace->filter->to_ns &&
+                hash_word(++thinning->points) % thinning->point_step == 0 && trace_has_room(trace);
+    thinning->points_kept += kept;
+    return kept;
+}
+
+void trace_write_tracks(struct trace *trace);
+void trace_write_sample(struct trace *trace, const struct event *event);
+void trace_write_counter(struct trace *trace, const struct event *event);

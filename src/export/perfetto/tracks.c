@@ -1,0 +1,89 @@
+// Describes processes, threads and counters, and writes the counters' values.
+#include "export/perfetto/trace.h"
+
+static void write_owner(const struct trace *trace, const struct track_item *track)
+{
+    struct buffer *out = &trace->packets->batch;
+    const char *name = catalog_text(trace->catalog, track->name);
+    if (track->kind == TRACK_PROCESS) {
+        PROTO_MESSAGE (out, DESCRIPTOR_PROCESS) {
+            proto_number(out, OWNER_PID, track->pid);
+            proto_text(out, PROCESS_COMMAND, catalog_text(trace->catalog, track->command));
+            proto_text(out, PROCESS_NAME, name);
+        }
+    } else if (track->kind == TRACK_THREAD) {
+        PROTO_MESSAGE (out, DESCRIPTOR_THREAD) {
+            proto_number(out, OWNER_PID, track->pid);
+            proto_number(out, THREAD_TID, track->tid);
+            proto_text(out, THREAD_NAME, name);
+        }
+    } else {
+        proto_text(out, DESCRIPTOR_NAME, name);
+    }
+}
+
+static void write_unit(struct buffer *out, const char *unit)
+{
+    static const char *const known[] = {"ns", "count", "bytes"};
+    for (unsigned i = 0; i < COUNT_OF(known); i++) {
+        if (strcmp(unit, known[i]) == 0) {
+            proto_number(out, COUNTER_UNIT, i + 1);
+            return;
+        }
+    }
+    if (*unit)
+        proto_text(out, COUNTER_UNIT_NAME, unit);
+}
+
+static uint64_t counter_uuid(const struct trace *trace, uint64_t counter)
+{
+    return trace->first_uuid + track_count(trace->catalog) + counter;
+}
+
+void trace_write_tracks(struct trace *trace)
+{
+    const struct catalog *catalog = trace->catalog;
+    struct buffer *out = &trace->packets->batch;
+    trace->first_uuid = trace->packets->uuids;
+    trace->packets->uuids += track_count(catalog) + counter_count(catalog);
+    for (uint32_t id = 1; id < track_count(catalog); id++) {
+        if (!trace->filter->tracks[id])
+            continue;
+        PACKET (trace->packets, trace->sequence) {
+            PROTO_MESSAGE (out, PACKET_TRACK) {
+                proto_number(out, DESCRIPTOR_UUID, trace->first_uuid + id);
+                write_owner(trace, track_at(catalog, id));
+            }
+        }
+    }
+    for (uint32_t id = 1; id < counter_count(catalog); id++) {
+        const struct counter_item *counter = counter_at(catalog, id);
+        if (!trace->filter->tracks[counter->track])
+            continue;
+        PACKET (trace->packets, trace->sequence) {
+            PROTO_MESSAGE (out, PACKET_TRACK) {
+                proto_number(out, DESCRIPTOR_UUID, counter_uuid(trace, id));
+                proto_number(out, DESCRIPTOR_PARENT, trace->first_uuid + counter->track);
+                proto_text(out, DESCRIPTOR_NAME, catalog_text(catalog, counter->name));
+                PROTO_MESSAGE (out, DESCRIPTOR_COUNTER)
+                    write_unit(out, catalog_text(catalog, counter->unit));
+            }
+        }
+    }
+}
+
+void trace_write_counter(struct trace *trace, const struct event *event)
+{
+    struct buffer *out = &trace->packets->batch;
+    if (!trace->filter->tracks[counter_at(trace->catalog, event->id)->track] ||
+        !trace_keeps_point(trace, event->ns))
+        return;
+    PACKET (trace->packets, trace->sequence) {
+        proto_number(out, PACKET_TIMESTAMP, event->ns + trace->shift_ns);
+        PROTO_MESSAGE (out, PACKET_TRACK_EVENT) {
+            proto_number(out, TRACK_EVENT_TYPE, TYPE_COUNTER);
+            proto_number(out, TRACK_EVENT_TRACK, counter_uuid(trace, event->id));
+            proto_fixed64(out, TRACK_EVENT_DOUBLE, event->value);
+        }
+    }
+}

@@ -1,0 +1,206 @@
+#include "export/summary.h"
+
+#include <inttypes.h>
+
+#include "analysis/views.h"
+#include "bare/text.h"
+#include "base/units.h"
+#include "export/print.h"
+
+#define DEFAULT_WIDTH 120u
+#define COMMAND_WIDTH 100
+#define FUNCTION_ROWS 15
+#define OTHER_ROWS 6
+#define NOTABLE_SHARE 0.01
+
+struct page {
+    FILE *out;
+    const struct profile *profile;
+    uint64_t wall_ns;
+};
+
+static const struct cell *cell_named(const struct table *table, const struct table_row *row,
+                                     const char *column)
+{
+    return table_cell(table, row, table_column(table, column));
+}
+
+static uint64_t number_named(const struct table *table, const struct table_row *row,
+                             const char *column)
+{
+    return cell_named(table, row, column)->number;
+}
+
+static void print_part(const struct page *page, const char *title, const struct table *table)
+{
+    if (!table->rows.count)
+        return;
+    fprintf(page->out, "\n%s\n", title);
+    unsigned width = terminal_width(page->out);
+    print_text(page->out, table,
+               (struct print_options){.is_excerpt = true, .width = width ? width : DEFAULT_WIDTH});
+}
+
+static void copy_cells(struct table *to, const struct table *from, const struct table_row *row,
+                       size_t first_column)
+{
+    for (size_t i = first_column; i < to->columns.count; i++)
+        table_put_cell(to, *cell_named(from, row, to->columns.items[i].name));
+}
+
+static void print_heading(struct page *page, const struct table *health)
+{
+    const struct profile *profile = page->profile;
+    uint64_t counts[3] = {0};
+    const char *const names[3] = {"processes", "threads", "samples"};
+    VEC_EACH (row, health->rows)
+        for (size_t i = 0; i < COUNT_OF(names); i++)
+            counts[i] += text_equal(table_cell(health, row, 0)->text, names[i])
+                             ? table_cell(health, row, 1)->number
+                             : 0;
+    VEC_EACH (part, profile->parts)
+        page->wall_ns = MAX(page->wall_ns, excess(part->capture->end_ns, part->capture->start_ns));
+    const struct catalog *catalog = profile->parts.items[0].catalog;
+    const char *command = fact_text(catalog, FACT_COMMAND);
+    size_t shown = MIN(strcspn(command, "\n"), COMMAND_WIDTH);
+    fprintf(page->out, "kymo: %.*s%s\n%s wall, %s CPU, %" PRIu64 " process%s, %" PRIu64 " thread%s",
+            (int)shown, command, command[shown] ? "..." : "", format_ns((double)page->wall_ns).text,
+            format_ns((double)profile_cpu_ns(profile)).text, counts[0], counts[0] == 1 ? "" : "es",
+            counts[1], counts[1] == 1 ? "" : "s");
+    if (fact_value(catalog, FACT_SAMPLING_HZ))
+        fprintf(page->out, ", %" PRIu64 " sample%s (%s)", counts[2], counts[2] == 1 ? "" : "s",
+                fact_text(catalog, FACT_TRIGGER));
+    fputc('\n', page->out);
+}
+
+// Sampled functions are compared by CPU time, and traced ones by wall time, so each kind has its
+// table.
+enum function_group { GROUP_SAMPLED, GROUP_TRACED, GROUP_REGIONS };
+
+static bool is_in_group(const struct table *functions, const struct table_row *row,
+                        enum function_group group)
+{
+    const char *kind = cell_named(functions, row, "kind")->text;
+    bool is_code = text_equal(kind, "function") || text_equal(kind, "loop");
+    if (group == GROUP_SAMPLED)
+        return number_named(functions, row, "self_samples") > 0;
+    return cell_named(functions, row, "calls")->type != VALUE_NONE &&
+           is_code == (group == GROUP_TRACED);
+}
+
+static void print_traced(const struct page *page, const struct table *functions,
+                         enum function_group group)
+{
+    SCOPED(table_free) struct table table = {0};
+    TABLE_COLUMNS(&table, {"self_ns", VALUE_NS}, {"total_ns", VALUE_NS}, {"calls", VALUE_COUNT},
+                  {"mean_ns", VALUE_NS}, {"partial", VALUE_FLAG}, {"module", VALUE_TEXT},
+                  {"name", VALUE_TEXT, COLUMN_LABEL});
+    VEC_EACH (row, functions->rows) {
+        if (!is_in_group(functions, row, group))
+            continue;
+        table_add_row(&table, group == GROUP_TRACED
+                                  ? row->rank
+                                  : (double)number_named(functions, row, "total_ns"));
+        copy_cells(&table, functions, row, 0);
+    }
+    table_sort_by_rank(&table);
+    table.rows.count = MIN(table.rows.count, FUNCTION_ROWS);
+    print_part(page, group == GROUP_TRACED ? "Traced calls" : "Regions", &table);
+}
+
+static void print_sampled(const struct page *page, const struct table *functions)
+{
+    SCOPED(table_free) struct table table = {0};
+    TABLE_COLUMNS(&table, {"self_pct", VALUE_PERCENT}, {"total_pct", VALUE_PERCENT},
+                  {"self_cpu_ns", VALUE_NS}, {"module", VALUE_TEXT},
+                  {"name", VALUE_TEXT, COLUMN_LABEL});
+    double whole_ns = 0;
+    bool any_traced = false;
+    VEC_EACH (row, functions->rows) {
+        whole_ns += (double)number_named(functions, row, "self_cpu_ns");
+        any_traced |= is_in_group(functions, row, GROUP_TRACED);
+    }
+    VEC_EACH (row, functions->rows) {
+        if (!is_in_group(functions, row, GROUP_SAMPLED))
+            continue;
+        double self_ns = (double)number_named(functions, row, "self_cpu_ns");
+        table_add_row(&table, self_ns);
+        table_put_real(&table, 100 * self_ns / whole_ns, VALUE_NONE);
+        table_put_real(&table, 100 * (double)number_named(functions, row, "cpu_ns") / whole_ns,
+                       VALUE_NONE);
+        copy_cells(&table, functions, row, 2);
+    }
+    table_sort_by_rank(&table);
+    table.rows.count = MIN(table.rows.count, any_traced ? OTHER_ROWS : FUNCTION_ROWS);
+    table.columns.items[2].name = "time";
+    print_part(page, "On the CPU", &table);
+}
+
+static void print_waits(const struct page *page)
+{
+    SCOPED(table_free) struct table waits = {0}, table = {0};
+    view_waits(page->profile, &waits);
+    table_sort_by_rank(&waits);
+    TABLE_COLUMNS(&table, {"blocked_ns", VALUE_NS}, {"call", VALUE_TEXT},
+                  {"caller", VALUE_TEXT, COLUMN_LABEL});
+    uint64_t parked_ns = 0;
+    VEC_EACH (row, waits.rows) {
+        uint64_t active_ns =
+            number_named(&waits, row, "blocked_ns") - number_named(&waits, row, "parked_ns");
+        const struct cell *file = cell_named(&waits, row, "file");
+        const char *caller = cell_named(&waits, row, "caller")->text;
+        parked_ns += number_named(&waits, row, "parked_ns");
+        if (table.rows.count == OTHER_ROWS ||
+            (double)active_ns < NOTABLE_SHARE * (double)page->wall_ns)
+            continue;
+        SCOPED_MEMORY char *place =
+            file->type ? text_format("%s (%s:%" PRIu64 ")", caller, text_base_name(file->text),
+                                     number_named(&waits, row, "line"))
+                       : text_copy(caller);
+        table_add_row(&table, 0);
+        table_put_number(&table, active_ns);
+        table_put_cell(&table, *cell_named(&waits, row, "call"));
+        table_put_text(&table, place);
+    }
+    print_part(page, "Waiting", &table);
+    if ((double)parked_ns >= NOTABLE_SHARE * (double)page->wall_ns)
+        fprintf(page->out, "%sThreads that did next to nothing slept for %s (--view waits).\n",
+                table.rows.count ? "" : "\n", format_ns((double)parked_ns).text);
+}
+
+static void print_coverage(const struct page *page)
+{
+    SCOPED(table_free) struct table coverage = {0};
+    view_coverage(page->profile, &coverage);
+    size_t functions = 0, functions_run = 0, lines = 0, lines_run = 0;
+    VEC_EACH (row, coverage.rows) {
+        functions += cell_named(&coverage, row, "calls")->type != VALUE_NONE;
+        functions_run += number_named(&coverage, row, "calls") > 0;
+        lines += number_named(&coverage, row, "line") > 0;
+        lines_run +=
+            number_named(&coverage, row, "line") > 0 && number_named(&coverage, row, "count") > 0;
+    }
+    if (functions)
+        fprintf(page->out, "\nCoverage: %zu of %zu functions", functions_run, functions);
+    if (functions && lines > functions)
+        fprintf(page->out, " and %zu of %zu lines", lines_run, lines);
+    if (functions)
+        fputs(" ran (--view coverage).\n", page->out);
+}
+
+void summary_print(FILE *out, const struct profile *profile)
+{
+    struct page page = {out, profile};
+    SCOPED(table_free) struct table health = {0}, functions = {0};
+    view_health(profile, &health);
+    view_functions(profile, &functions);
+    print_heading(&page, &health);
+    print_traced(&page, &functions, GROUP_REGIONS);
+    print_traced(&page, &functions, GROUP_TRACED);
+    print_sampled(&page, &functions);
+    print_waits(&page);
+    print_coverage(&page);
+    SCOPED(text_vec_free) text_vec notes = profile_notes(profile);
+    VEC_EACH (note, notes)
+        fprintf(out, "%snote: %s\n", note == notes.items ? "\n" : "", *note);
+}

@@ -1,0 +1,13 @@
+// Reads the counters that the kernel keeps for the machine, its processes and their threads.
+#pragma once
+#include "recorder/state.h"
+
+void metrics_read_system(struct recorder *recorder);
+void metrics_read_process(struct recorder *recorder, struct process *process);
+
+// The last values, which the agent sends because /proc no longer has them.
+void metrics_take_process_usage(struct recorder *recorder, struct process *process,
+                                const struct record_usage *usage, uint64_t ns);
+void metrics_take_thread_usage(struct recorder *recorder, struct process *process,
+                               struct traced_thread *thread, const struct record_usage *usage,
+                               uint64_t ns);

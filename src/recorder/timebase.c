@@ -1,0 +1,83 @@
+#include "recorder/timebase.h"
+
+#include <math.h>
+
+#include "bare/cpu_x86_64.h"
+#include "base/files.h"
+#include "base/units.h"
+
+#define UNIT_SLOPE (UINT64_C(1) << 32)
+#define FIRST_BASELINE_NS (200 * NS_PER_US)
+#define MAX_SLEW 1e-3
+
+bool timebase_kernel_trusts_cycles(void)
+{
+    SCOPED_BUFFER(scratch);
+    const char *source =
+        file_text(&scratch, "/sys/devices/system/clocksource/clocksource0/current_clocksource");
+    return source && strcmp(source, "tsc\n") == 0;
+}
+
+uint64_t timebase_ticks_now(const struct timebase *time)
+{
+    return time->uses_cycles ? cpu_cycles() : now_ns();
+}
+
+// The closest of a few tries, since one may be interrupted.
+static struct time_segment read_both_clocks(void)
+{
+    struct time_segment best = {0};
+    uint64_t least_ticks = UINT64_MAX;
+    for (int attempt = 0; attempt < 5; attempt++) {
+        uint64_t before = cpu_cycles(), ns = now_ns(), width = cpu_cycles() - before;
+        if (width < least_ticks) {
+            least_ticks = width;
+            best = (struct time_segment){before + width / 2, ns};
+        }
+    }
+    return best;
+}
+
+void timebase_begin(struct timebase *time, bool uses_cycles)
+{
+    *time = (struct timebase){.uses_cycles = uses_cycles, .latest.slope = UNIT_SLOPE};
+    time->origin = read_both_clocks();
+}
+
+void timebase_update(struct timebase *time)
+{
+    if (!time->uses_cycles)
+        return;
+    uint64_t interval_ns = MIN(time->latest.ns - time->origin.ns, NS_PER_S);
+    if (time->segment_count && now_ns() < time->latest.ns + interval_ns)
+        return;
+    struct time_segment now;
+    do
+        now = read_both_clocks();
+    while (now.ns < time->origin.ns + FIRST_BASELINE_NS);
+
+    double slope = (double)(now.ns - time->origin.ns) / (double)(now.ticks - time->origin.ticks) *
+                   (double)UNIT_SLOPE;
+    if (!time->segment_count) {
+        time->latest = time->origin;
+        time->latest.slope = (uint64_t)slope;
+    }
+    uint64_t mapped_ns = timebase_ns(time, now.ticks);
+    double slew = (double)(int64_t)(now.ns - mapped_ns) /
+                  (double)MIN(2 * (now.ns - time->origin.ns), 2 * NS_PER_S);
+    time->earlier[time->segment_count++ % TIMEBASE_SEGMENTS] = time->latest;
+    time->latest = (struct time_segment){
+        now.ticks, mapped_ns, (uint64_t)(slope * (1 + fmax(-MAX_SLEW, fmin(slew, MAX_SLEW))))};
+}
+
+uint64_t timebase_earlier_ns(const struct timebase *time, uint64_t ticks)
+{
+    const struct time_segment *segment = &time->latest;
+    for (uint64_t back = 1; back <= MIN(time->segment_count, TIMEBASE_SEGMENTS); back++) {
+        segment = &time->earlier[(time->segment_count - back) % TIMEBASE_SEGMENTS];
+        if (ticks >= segment->ticks)
+            return segment->ns + ticks_scaled(ticks - segment->ticks, segment->slope);
+    }
+    return MAX(excess(segment->ns, ticks_scaled(segment->ticks - ticks, segment->slope)),
+               time->origin.ns);
+}

@@ -1,0 +1,82 @@
+// Settings, and where they come from. Each source overrides those loaded before it.
+#pragma once
+#include "base/buffer.h"
+#include "base/error.h"
+#include "settings/table.h"
+
+#define SETTING_VARIABLE_PREFIX "KYMO_"
+
+enum setting_scope {
+    FOR_RECORDING = 1,
+    FOR_REWRITING = 2,
+    FOR_REPORTING = 4,
+    FOR_EXPORTING = 8,
+    FOR_LISTING = 16,
+    FOR_SELECTING = FOR_RECORDING | FOR_REWRITING,
+    FOR_READING = FOR_REPORTING | FOR_EXPORTING,
+    FOR_WRITING = FOR_REWRITING | FOR_EXPORTING,
+    FLAG_ONLY = 256, // not read from variables and config files
+    COMMON = 512,    // shown by the short help
+};
+
+enum setting_type {
+    SETTING_SWITCH,
+    SETTING_COUNT,
+    SETTING_SIZE,
+    SETTING_TIME,
+    SETTING_CAP,
+    SETTING_CHOICE,
+    SETTING_TEXT,
+    SETTING_LIST,
+    SETTING_PATTERNS,
+};
+
+#define SETTING_FIELD_SWITCH bool
+#define SETTING_FIELD_COUNT uint64_t
+#define SETTING_FIELD_SIZE uint64_t // bytes
+#define SETTING_FIELD_TIME uint64_t // nanoseconds
+#define SETTING_FIELD_CAP double    // percent; 0 is off
+#define SETTING_FIELD_CHOICE unsigned
+#define SETTING_FIELD_TEXT char *
+#define SETTING_FIELD_LIST text_vec
+#define SETTING_FIELD_PATTERNS text_vec
+
+// In the order of the choices in the table.
+enum { TRIGGER_AUTO, TRIGGER_TIMER, TRIGGER_PERF };
+enum { COVERAGE_NONE, COVERAGE_FUNCTION, COVERAGE_BLOCK };
+enum { USE_CLOCK_AUTO, USE_CLOCK_TSC, USE_CLOCK_MONOTONIC };
+enum { PER_RUN, PER_PROCESS, PER_THREAD };
+
+#define SETTING_NUMBER(type, field, ...) SETTING_NUMBER_##field,
+enum { SETTINGS(SETTING_NUMBER) SETTING_TOTAL };
+
+struct settings { // NOLINT(clang-analyzer-optin.performance.Padding)
+#define SETTING_FIELD(type, field, ...) SETTING_FIELD_##type field;
+    SETTINGS(SETTING_FIELD)
+    unsigned source;                // counts the sources loaded so far
+    unsigned set_by[SETTING_TOTAL]; // 0: the default
+};
+
+struct setting {
+    enum setting_type type;
+    unsigned scope;
+    size_t offset;
+    const char *name, *short_flag, *default_value, *value_name, *description;
+};
+
+extern const struct setting setting_table[SETTING_TOTAL];
+
+void settings_init(struct settings *settings);
+void settings_free(struct settings *settings);
+
+// A list grows while its values come from one source.
+MUST_USE struct error *setting_assign(struct settings *settings, const struct setting *setting,
+                                      const char *value);
+// A list's items are put on lines of their own.
+void setting_print(const struct settings *settings, const struct setting *setting,
+                   struct buffer *out);
+// KYMO_FOO_BAR for foo-bar.
+char *setting_variable(const struct setting *setting);
+
+// Whether any setting asks for probes.
+bool settings_want_probes(const struct settings *settings);

@@ -1,0 +1,216 @@
+#include "settings/sources.h"
+
+#include <ctype.h>
+
+#include "bare/text.h"
+#include "base/files.h"
+#include "base/spelling.h"
+
+#define STORED_SCOPES (FOR_RECORDING | FOR_REWRITING)
+#define LIKELY_TYPO_EDITS 3
+
+static bool is_stored(const struct setting *setting)
+{
+    return !(setting->scope & FLAG_ONLY);
+}
+
+static const struct setting *setting_find(const char *name, unsigned scope, bool stored_only,
+                                          struct nearest *nearest)
+{
+    *nearest = (struct nearest){.typed = name};
+    for (const struct setting *setting = setting_table; setting < setting_table + SETTING_TOTAL;
+         setting++)
+        if (setting->scope & scope && (is_stored(setting) || !stored_only) &&
+            strcmp(setting->name, name) == 0)
+            return setting;
+    for (const struct setting *setting = setting_table; setting < setting_table + SETTING_TOTAL;
+         setting++)
+        if (setting->scope & scope && (is_stored(setting) || !stored_only))
+            nearest_consider(nearest, setting->name);
+    return NULL;
+}
+
+// Finds -x, -xVALUE and -x=VALUE.
+static const struct setting *short_flag_find(const char *word, unsigned scope, const char **value)
+{
+    for (const struct setting *setting = setting_table; setting < setting_table + SETTING_TOTAL;
+         setting++) {
+        const char *rest = *setting->short_flag && setting->scope & scope
+                               ? text_after(word + 1, setting->short_flag)
+                               : NULL;
+        if (rest &&
+            (!*rest || *rest == '=' || (isdigit(*rest) && setting->type == SETTING_COUNT))) {
+            *value = *rest ? rest + (*rest == '=') : NULL;
+            return setting;
+        }
+    }
+    return NULL;
+}
+
+static struct error *load_flag(struct settings *settings, unsigned scope, char ***next)
+{
+    const char *word = *(*next)++, *equals = strchr(word, '=');
+    const char *value = equals ? equals + 1 : NULL;
+    SCOPED_MEMORY char *flag = text_copy_part(word, strcspn(word, "="));
+    const char *name = flag + strspn(flag, "-"), *negated = text_after(name, "no-");
+    struct nearest nearest = {0};
+
+    const struct setting *setting = word[1] == '-' ? NULL : short_flag_find(word, scope, &value);
+    if (!setting && negated && !value && (setting = setting_find(negated, scope, false, &nearest)))
+        value = "false";
+    if (!setting && !(setting = setting_find(name, scope, false, &nearest)))
+        return nearest.name
+                   ? error_usage("unknown option %s; did you mean --%s?", flag, nearest.name)
+                   : error_usage("unknown option %s", flag);
+
+    if (!value && setting->type == SETTING_SWITCH)
+        value = "true";
+    if (!value && (!**next || strcmp(**next, "--") == 0))
+        return error_usage("%s needs a value: %s", flag, setting->value_name);
+    return error_wrap(setting_assign(settings, setting, value ? value : *(*next)++), "%s", flag);
+}
+
+struct error *settings_load_flags(struct settings *settings, struct command_line *line)
+{
+    settings->source++;
+    line->operands.count = 0;
+    bool flags_ended = false;
+    for (char **next = line->arguments; *next;) {
+        if (flags_ended || (*next)[0] != '-' || !(*next)[1]) {
+            VEC_PUSH(line->operands, *next++);
+            flags_ended |= line->runs_operands;
+        } else if (strcmp(*next, "--") == 0) {
+            flags_ended = *next++;
+        } else if (strcmp(*next, "-h") == 0 || strcmp(*next, "--help") == 0) {
+            line->wants_help = *next++;
+        } else if (strcmp(*next, "--help-all") == 0) {
+            line->wants_help = line->wants_full_help = *next++;
+        } else {
+            TRY(load_flag(settings, line->scope, &next));
+        }
+    }
+    VEC_RESERVE(line->operands, line->operands.count + 1);
+    line->operands.items[line->operands.count] = NULL;
+    return NULL;
+}
+
+// foo-bar for KYMO_FOO_BAR and for foo_bar.
+static char *plain_name(const char *written)
+{
+    const char *rest = text_after(written, SETTING_VARIABLE_PREFIX);
+    char *name = text_copy(rest ? rest : written);
+    for (char *at = name; *at; at++)
+        *at = (char)(*at == '_' ? '-' : tolower(*at));
+    return name;
+}
+
+struct error *settings_load_variables(struct settings *settings, char *const *env,
+                                      text_vec *strangers)
+{
+    settings->source++;
+    for (; *env; env++) {
+        const char *equals = strchr(*env, '=');
+        if (!equals || !text_after(*env, SETTING_VARIABLE_PREFIX) ||
+            text_after(*env, SETTING_VARIABLE_PREFIX "AGENT_"))
+            continue;
+        SCOPED_MEMORY char *variable = text_copy_part(*env, (size_t)(equals - *env));
+        SCOPED_MEMORY char *name = plain_name(variable);
+        struct nearest nearest;
+        const struct setting *setting = setting_find(name, STORED_SCOPES, true, &nearest);
+        if (setting) {
+            TRY(error_wrap(setting_assign(settings, setting, equals + 1), "%s", variable));
+        } else if (strangers &&
+                   (nearest.edits > LIKELY_TYPO_EDITS || 2 * nearest.edits > strlen(name))) {
+            VEC_PUSH(*strangers, text_copy(variable));
+        } else {
+            SCOPED_MEMORY char *meant =
+                setting_variable(setting_find(nearest.name, STORED_SCOPES, true, &nearest));
+            return error_usage("unknown setting %s; did you mean %s?", variable, meant);
+        }
+    }
+    return NULL;
+}
+
+static char *trimmed(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    for (char *end = text + strlen(text); end > text && isspace((unsigned char)end[-1]);)
+        *--end = '\0';
+    return text;
+}
+
+static struct error *load_line(struct settings *settings, char *line)
+{
+    line = trimmed(line);
+    if (!*line || *line == '#')
+        return NULL;
+    char *equals = strchr(line, '=');
+    if (!equals)
+        return error_usage("'%.60s' is not of the form name = value", line);
+    *equals = '\0';
+    char *value = equals + 1;
+    for (char *at = value; *at; at++)
+        if (isspace((unsigned char)*at) && at[1] == '#' &&
+            (!at[2] || isspace((unsigned char)at[2])))
+            at[1] = '\0';
+    value = trimmed(value);
+    size_t size = strlen(value);
+    if (size >= 2 && *value == '"' && value[size - 1] == '"') {
+        value[size - 1] = '\0';
+        value++;
+    }
+
+    SCOPED_MEMORY char *name = plain_name(trimmed(line));
+    struct nearest nearest;
+    const struct setting *setting = setting_find(name, STORED_SCOPES, true, &nearest);
+    if (!setting)
+        return error_usage("unknown setting %.60s; did you mean %s?", line, nearest.name);
+    return error_wrap(setting_assign(settings, setting, value), "%s", line);
+}
+
+struct error *settings_load_text(struct settings *settings, const char *text, const char *origin)
+{
+    settings->source++;
+    SCOPED_MEMORY char *copy = text_copy(text);
+    char *rest = copy;
+    const char *byte_order_mark = "\xef\xbb\xbf";
+    if (text_after(rest, byte_order_mark))
+        rest += strlen(byte_order_mark);
+    for (int number = 1; rest; number++)
+        TRY(error_wrap(load_line(settings, strsep(&rest, "\n")), "%s:%d", origin, number));
+    return NULL;
+}
+
+struct error *settings_load_file(struct settings *settings, const char *path)
+{
+    SCOPED_BUFFER(content);
+    const char *text = file_text(&content, "%s", path);
+    if (!text) {
+        struct error *error = error_errno("cannot read the config file %s", path);
+        error->status = STATUS_USAGE;
+        return error;
+    }
+    if (strlen(text) != content.count)
+        return error_usage("%s is not a text file in UTF-8: it holds zero bytes", path);
+    return settings_load_text(settings, text, path);
+}
+
+void settings_write(const struct settings *settings, bool commented, struct buffer *out)
+{
+    for (size_t i = 0; i < SETTING_TOTAL; i++) {
+        const struct setting *setting = &setting_table[i];
+        if (!is_stored(setting) || i == SETTING_NUMBER_config_file ||
+            (!commented && !settings->set_by[i]))
+            continue;
+        if (commented)
+            buffer_print(out, "%s# %s\n", i ? "\n" : "", setting->description);
+        SCOPED_BUFFER(value);
+        setting_print(settings, setting, &value);
+        for (char *rest = buffer_text(&value); rest;) {
+            const char *item = strsep(&rest, "\n");
+            buffer_print(out, "%s%s =%s%s\n", settings->set_by[i] ? "" : "#", setting->name,
+                         *item ? " " : "", item);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+// Every setting and option. Flags, variables, config files, help and the manual all come from here.
+//
+// X(type, field, name, short flag, scope, default, value's name or choices, description)
+#pragma once
+
+// clang-format off
+#define SETTINGS(X) \
+    X(TEXT, output, "output", "o", FOR_RECORDING | FOR_WRITING | COMMON, "", "PATH", \
+      "the run's folder; by default a new one under kymo-output/") \
+    X(TEXT, config_file, "config-file", "c", FOR_RECORDING | FOR_REWRITING, "", "FILE", \
+      "read settings from this file") \
+    X(COUNT, sampling_freq, "sampling-freq", "f", FOR_RECORDING | COMMON, "250", "HZ", \
+      "stack samples per second of CPU time; 0 turns sampling off") \
+    X(CHOICE, sampling_trigger, "sampling-trigger", "", FOR_RECORDING, "auto", "auto|timer|perf", \
+      "what interrupts threads; auto takes perf above the kernel's tick rate") \
+    X(COUNT, sampling_signal, "sampling-signal", "", FOR_RECORDING, "23", "NUMBER", \
+      "the signal that samples arrive by; 23 is SIGURG") \
+    X(COUNT, stack_depth, "stack-depth", "", FOR_RECORDING, "2048", "FRAMES", \
+      "the deepest stack that is recorded whole") \
+    X(SWITCH, blocked_time, "blocked-time", "", FOR_RECORDING, "true", "", \
+      "charge the time that threads sleep to their stacks") \
+    X(COUNT, process_sampling_freq, "process-sampling-freq", "", FOR_RECORDING, "10", "HZ", \
+      "readings per second of process and system metrics; 0 turns them off") \
+    X(SWITCH, children, "children", "", FOR_RECORDING, "true", "", \
+      "follow the processes that the program starts") \
+    X(TIME, delay, "delay", "", FOR_RECORDING | COMMON, "0", "SECONDS", \
+      "wait this long before recording") \
+    X(TIME, duration, "duration", "", FOR_RECORDING | COMMON, "0", "SECONDS", \
+      "record for this long; 0 is until the end") \
+    X(COUNT, repeat, "repeat", "", FOR_RECORDING, "1", "TIMES", \
+      "how often the delay and the duration follow each other; 0 is for ever") \
+    X(SWITCH, start_stopped, "start-stopped", "", FOR_RECORDING, "false", "", \
+      "record nothing until the program calls kymo_start()") \
+    X(SWITCH, instrument, "instrument", "", FOR_RECORDING | COMMON, "false", "", \
+      "trace every call of the executable's functions") \
+    X(PATTERNS, function_include, "function-include", "I", FOR_SELECTING | COMMON, "", "REGEX", \
+      "also trace these functions, whatever their size or caller") \
+    X(PATTERNS, function_exclude, "function-exclude", "E", FOR_SELECTING | COMMON, "", "REGEX", \
+      "never trace these functions") \
+    X(PATTERNS, function_restrict, "function-restrict", "R", FOR_SELECTING | COMMON, "", "REGEX", \
+      "trace only these functions") \
+    X(PATTERNS, module_include, "module-include", "MI", FOR_SELECTING | COMMON, "", "REGEX", \
+      "also trace these libraries or source files") \
+    X(PATTERNS, module_exclude, "module-exclude", "ME", FOR_SELECTING | COMMON, "", "REGEX", \
+      "never trace these binaries or source files") \
+    X(PATTERNS, module_restrict, "module-restrict", "MR", FOR_SELECTING | COMMON, "", "REGEX", \
+      "trace only these binaries or source files") \
+    X(PATTERNS, called_by, "called-by", "", FOR_SELECTING, "", "REGEX", \
+      "trace only these functions and those that they call directly") \
+    X(PATTERNS, caller_include, "caller-include", "", FOR_SELECTING, "", "REGEX", \
+      "also trace the functions that call these directly") \
+    X(COUNT, min_instructions, "min-instructions", "", FOR_SELECTING, "0", "COUNT", \
+      "leave out functions with fewer instructions") \
+    X(SIZE, min_size, "min-size", "", FOR_SELECTING, "0", "BYTES", \
+      "leave out functions with less code") \
+    X(SWITCH, loops, "loops", "", FOR_SELECTING, "false", "", \
+      "trace loops as regions too") \
+    X(CHOICE, coverage, "coverage", "", FOR_SELECTING, "none", "none|function|block", \
+      "count how often functions or basic blocks run, instead of timing them") \
+    X(SWITCH, dry_run, "dry-run", "", FOR_SELECTING | FLAG_ONLY | COMMON, "false", "", \
+      "list what would be probed, and what is skipped and why") \
+    X(CAP, overhead, "overhead", "", FOR_RECORDING | COMMON, "5", "PERCENT|off", \
+      "cap on what tracing costs; off keeps every call") \
+    X(SWITCH, summary_only, "summary-only", "", FOR_RECORDING, "false", "", \
+      "keep totals but no timeline, so that the capture does not grow with time") \
+    X(TIME, keep_last, "keep-last", "", FOR_RECORDING, "0", "SECONDS", \
+      "flight recorder: keep only the last stretch of the run") \
+    X(SIZE, keep_last_size, "keep-last-size", "", FOR_RECORDING, "0", "BYTES", \
+      "flight recorder: keep only as much of the run's end as fits") \
+    X(SIZE, max_size, "max-size", "", FOR_RECORDING, "0", "BYTES", \
+      "stop recording when the capture reaches this size; 0 is no limit") \
+    X(SIZE, buffer_size, "buffer-size", "", FOR_RECORDING, "4M", "BYTES", \
+      "shared memory for a process's events before its threads wait") \
+    X(CHOICE, clock, "clock", "", FOR_RECORDING, "auto", "auto|tsc|monotonic", \
+      "the clock for events; auto takes the TSC if the kernel trusts it") \
+    X(TEXT, debug_folders, "debug-folders", "", FOR_SELECTING, "/usr/lib/debug", "PATH:PATH", \
+      "where separate debug files are") \
+    X(SWITCH, debuginfod, "debuginfod", "", FOR_SELECTING, "false", "", \
+      "fetch missing debug files from the servers in DEBUGINFOD_URLS") \
+    X(TEXT, cache_folder, "cache-folder", "", FOR_RECORDING, "", "PATH|none", \
+      "where patch plans are kept; by default ~/.cache/kymo") \
+    X(TEXT, export_formats, "export", "", FOR_RECORDING | COMMON, "perfetto", "LIST|none", \
+      "files written beside the capture") \
+    X(SIZE, export_budget, "export-budget", "", FOR_RECORDING, "16M", "BYTES", \
+      "the size that such a file keeps to; 0 is no limit") \
+    X(SWITCH, quiet, "quiet", "q", FOR_RECORDING | FOR_REWRITING | COMMON, "false", "", \
+      "print no summary") \
+    X(LIST, env, "env", "", FOR_REWRITING | FLAG_ONLY | COMMON, "", "KYMO_NAME=VALUE", \
+      "a default setting to build in") \
+    X(TEXT, view, "view", "", FOR_REPORTING | FLAG_ONLY | COMMON, "", "VIEW", \
+      "the table to print; by default the summary") \
+    X(TEXT, format, "format", "", FOR_REPORTING | FOR_WRITING | FOR_LISTING | FLAG_ONLY | COMMON, "", "FORMAT", \
+      "the form of the output") \
+    X(CHOICE, per, "per", "", FOR_REPORTING | FLAG_ONLY | COMMON, "run", "run|process|thread", \
+      "what the rows are summed over") \
+    X(SWITCH, bottom_up, "bottom-up", "", FOR_REPORTING | FLAG_ONLY | COMMON, "false", "", \
+      "root the tree at the functions that spend the time") \
+    X(PATTERNS, name, "name", "", FOR_REPORTING | FLAG_ONLY | COMMON, "", "REGEX", \
+      "only rows with this name; in the tree, only paths through it") \
+    X(LIST, process, "process", "", FOR_READING | FLAG_ONLY | COMMON, "", "PID|REGEX", \
+      "only this process") \
+    X(LIST, thread, "thread", "", FOR_READING | FLAG_ONLY | COMMON, "", "TID|REGEX", \
+      "only this thread") \
+    X(TIME, from, "from", "", FOR_READING | FLAG_ONLY | COMMON, "0", "SECONDS", \
+      "only what happened after this time, counted from the run's start") \
+    X(TIME, to, "to", "", FOR_READING | FLAG_ONLY | COMMON, "0", "SECONDS", \
+      "only what happened before this time") \
+    X(TEXT, sort, "sort", "", FOR_REPORTING | FLAG_ONLY | COMMON, "", "COLUMN", \
+      "sort by this column, largest first") \
+    X(COUNT, top, "top", "", FOR_REPORTING | FLAG_ONLY | COMMON, "0", "ROWS", \
+      "print only the first rows") \
+    X(SWITCH, all, "all", "", FOR_REPORTING | FLAG_ONLY | COMMON, "false", "", \
+      "in text, print the minor rows and columns too") \
+    X(TEXT, write_config, "write-config", "", FOR_LISTING | FLAG_ONLY | COMMON, "", "FILE", \
+      "write a config file with every setting")
+// clang-format on

@@ -1,0 +1,164 @@
+// The agent's side of kymo/user.h.
+#define KYMO_DISABLE
+#define KYMO_NO_FLOATING_POINT
+#include "kymo/user.h"
+
+#include "agent/lane.h"
+#include "agent/names.h"
+
+#define MAX_ANNOTATIONS 32u
+#define MAX_STRING_BYTES UINT64_C(1024)
+
+_Static_assert((int)KYMO_STRING == (int)WIRE_STRING && (int)KYMO_INT == (int)WIRE_INT,
+               "the same order");
+
+static size_t string_bytes(const struct kymo_annotation *annotation)
+{
+    const char *text = annotation->type == KYMO_STRING ? annotation->value.as_string : NULL;
+    size_t size = 0;
+    while (text && size < MAX_STRING_BYTES && text[size])
+        size++;
+    return size;
+}
+
+static bool is_valid(const struct kymo_annotation *annotation)
+{
+    return annotation->name && (unsigned)annotation->type < WIRE_TYPES;
+}
+
+static NOINLINE void emit_annotated(struct thread *thread, enum record_kind kind, arena_ref name,
+                                    const struct kymo_annotation *annotations, size_t count)
+{
+    count = MIN(count, MAX_ANNOTATIONS);
+    uint16_t string_sizes[MAX_ANNOTATIONS];
+    size_t payload_bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        string_sizes[i] = is_valid(&annotations[i]) ? (uint16_t)string_bytes(&annotations[i]) : 0;
+        payload_bytes += sizeof(struct record_argument) + ALIGN_UP(string_sizes[i], UINT64_C(8));
+    }
+    struct lane *lane = lane_claim(thread);
+    struct record *record =
+        lane ? lane_reserve(thread, lane, record_bytes_for(payload_bytes)) : NULL;
+    if (!record)
+        return;
+
+    char *at = (char *)(record + 1);
+    for (size_t i = 0; i < count; i++) {
+        const struct kymo_annotation *annotation = &annotations[i];
+        struct record_argument *argument = (struct record_argument *)at;
+        argument->name = is_valid(annotation) ? name_intern(NAME_PLAIN, annotation->name) : 0;
+        argument->type = annotation->type;
+        argument->value =
+            annotation->type == KYMO_STRING ? string_sizes[i] : annotation->value.as_uint;
+        memcpy(argument + 1, annotation->value.as_string, string_sizes[i]);
+        at += sizeof *argument + ALIGN_UP(string_sizes[i], UINT64_C(8));
+    }
+    *record = record_make(kind, name, payload_bytes, ticks_now());
+    lane_commit(lane, record_bytes_for(payload_bytes));
+}
+
+static ALWAYS_INLINE void emit_named(struct thread *thread, enum record_kind kind,
+                                     enum name_category category, const char *text,
+                                     const struct kymo_annotation *annotations, size_t count)
+{
+    arena_ref name = text ? name_intern(category, text) : 0;
+    if (UNLIKELY(text && !name)) {
+        session_count(FAILURE_EVENT_DROPPED);
+    } else if (UNLIKELY(annotations && count)) {
+        emit_annotated(thread, kind, name, annotations, count);
+    } else {
+        struct lane *lane = lane_claim(thread);
+        struct record *record = lane ? lane_reserve(thread, lane, RECORD_BYTES) : NULL;
+        if (!record)
+            return;
+        *record = record_make(kind, name, 0, ticks_now());
+        lane_commit(lane, RECORD_BYTES);
+    }
+}
+
+static struct thread *recording_thread(void)
+{
+    struct thread *thread = thread_current();
+    return thread && thread_is_recording(thread) ? thread : NULL;
+}
+
+static const char *or_unnamed(const char *name)
+{
+    return name ? name : "(null)";
+}
+
+// A region is recorded whole or not at all, whatever is stopped or started while it is open. The
+// bits say which were skipped, so that regions deeper than they reach count as recorded.
+static void user_begin(const char *name, const struct kymo_annotation *annotations, size_t count)
+{
+    struct thread *thread = thread_current();
+    if (!thread)
+        return;
+    bool recording = thread_is_recording(thread);
+    thread->regions_skipped = thread->regions_skipped << 1 | !recording;
+    if (recording)
+        emit_named(thread, RECORD_BEGIN, NAME_USER, or_unnamed(name), annotations, count);
+}
+
+static void user_end(const char *name, const struct kymo_annotation *annotations, size_t count)
+{
+    struct thread *thread = thread_current();
+    if (!thread)
+        return;
+    bool skipped = thread->regions_skipped & 1;
+    thread->regions_skipped >>= 1;
+    if (!skipped)
+        emit_named(thread, RECORD_END, NAME_USER, name, annotations, count);
+}
+
+static void user_instant(const char *name, const struct kymo_annotation *annotations, size_t count)
+{
+    struct thread *thread = recording_thread();
+    if (thread)
+        emit_named(thread, RECORD_INSTANT, NAME_USER, or_unnamed(name), annotations, count);
+}
+
+static void user_progress(const char *name)
+{
+    struct thread *thread = recording_thread();
+    if (thread)
+        emit_named(thread, RECORD_INSTANT, NAME_PROGRESS, or_unnamed(name), NULL, 0);
+}
+
+static void user_counter(const char *name, const double *value)
+{
+    struct thread *thread = recording_thread();
+    if (thread)
+        record_emit(thread, RECORD_COUNTER, name_intern(NAME_USER, or_unnamed(name)), value,
+                    sizeof *value);
+}
+
+static void user_link(uint64_t id, int is_end)
+{
+    struct thread *thread = recording_thread();
+    if (thread)
+        record_emit(thread, RECORD_LINK, is_end != 0, &id, sizeof id);
+}
+
+static void user_set_recording(int on, int whole_process)
+{
+    struct thread *thread = thread_current();
+    if (!thread)
+        return;
+    *(whole_process ? &agent.stopped : &thread->stopped) = !on;
+    if (whole_process)
+        STORE(arena_header(&agent.session->arena)->stopped_since_ticks, on ? 0 : ticks_now());
+    record_emit(thread, RECORD_SWITCH, (on ? SWITCH_ON : 0) | (whole_process ? SWITCH_PROCESS : 0),
+                NULL, 0);
+}
+
+__attribute__((visibility("default"))) const struct kymo_api kymo_api = {
+    .size = sizeof kymo_api,
+    .begin = user_begin,
+    .end = user_end,
+    .instant = user_instant,
+    .counter = user_counter,
+    .progress = user_progress,
+    .link = user_link,
+    .set_recording = user_set_recording,
+};

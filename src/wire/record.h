@@ -1,0 +1,148 @@
+// Blocks, and the records that threads append to them.
+//
+// A block has one writer. It writes a record whole and then publishes the block's length with one
+// store, so the recorder can read an open block, and a killed program leaves no half record.
+//
+//   │ struct block │ record │ record │ ··· free ··· │ struct block_tail │
+//                                    ◀─── -left ────▶
+#pragma once
+#include "bare/cursor.h"
+#include "wire/arena.h"
+
+// A signal handler that interrupts an append takes the next lane. The last is the sampler's.
+enum { LANES_FOR_EVENTS = 3, LANE_FOR_STACKS = LANES_FOR_EVENTS, LANES };
+
+#define BLOCK_LARGEST_CLASS 3u
+
+struct block {
+    struct piece piece;
+    uint32_t thread_serial; // tells apart the threads of an image; tids are reused
+    int32_t tid;
+    uint32_t lane;
+    uint32_t unused[3];
+};
+
+struct block_tail {
+    int64_t left; // minus the number of free bytes: a probe needs no compare to see a full block
+    uint64_t closed;
+};
+
+enum record_kind {
+    RECORD_PROBE,   // id: the probe. Never longer than the header, which holds the stack pointer
+    RECORD_BEGIN,   // id: a name. Arguments follow
+    RECORD_END,     // id: a name, or 0 for the innermost region. Arguments follow
+    RECORD_INSTANT, // id: a name. Arguments follow
+    RECORD_COUNTER, // id: a name. A double follows
+    RECORD_LINK,    // id: 1 where the link ends. Its 64-bit identity follows
+    RECORD_SAMPLE,  // id: stack flags. struct record_stack follows
+    RECORD_BLOCKED, // likewise; the time is the end of the wait
+    RECORD_THREAD_START, // id: the thread's seat. struct record_thread follows
+    RECORD_USAGE,        // id: enum usage_scope. struct record_usage follows
+    RECORD_SWITCH,       // id: switch flags
+    RECORD_TAIL_TARGET,  // the header holds where the tail jump of the next probe goes
+    RECORD_KINDS,
+};
+
+#define RECORD_KIND_BITS 4
+#define RECORD_BYTES UINT64_C(16)
+#define RECORD_MAX_PAYLOAD_BYTES (60 * KIB)
+#define RECORD_MAX_FRAMES 7000u
+
+// Addresses and clock readings keep their low 48 bits; the recorder completes the time.
+struct __attribute__((packed)) record {
+    uint32_t tag;        // an id above the kind
+    uint32_t detail_low; // an address, or else the payload's size
+    uint16_t detail_high;
+    uint32_t ticks_low;
+    uint16_t ticks_high;
+};
+
+static inline struct record record_make(enum record_kind kind, uint32_t id, uint64_t detail,
+                                        uint64_t ticks)
+{
+    return (struct record){id << RECORD_KIND_BITS | kind, (uint32_t)detail,
+                           (uint16_t)(detail >> 32), (uint32_t)ticks, (uint16_t)(ticks >> 32)};
+}
+
+static inline enum record_kind record_kind(const struct record *record)
+{
+    return (enum record_kind)(record->tag & ((1 << RECORD_KIND_BITS) - 1));
+}
+
+static inline uint32_t record_id(const struct record *record)
+{
+    return record->tag >> RECORD_KIND_BITS;
+}
+
+static inline uint64_t record_detail(const struct record *record)
+{
+    return (uint64_t)record->detail_high << 32 | record->detail_low;
+}
+
+// The full reading nearest to `recent_ticks`.
+static inline uint64_t record_ticks(const struct record *record, uint64_t recent_ticks)
+{
+    uint64_t low = (uint64_t)record->ticks_high << 32 | record->ticks_low;
+    return recent_ticks + (uint64_t)sign_extend(low - recent_ticks, 48);
+}
+
+// Names live in the arena, outside any block, so that no lane depends on another being read first.
+enum name_category { NAME_PLAIN, NAME_USER, NAME_PROGRESS, NAME_CATEGORIES };
+
+struct wire_name {
+    uint16_t size; // without the zero that ends the text
+    uint16_t category;
+    char text[];
+};
+#define WIRE_NAME_MAX_BYTES 4000u
+
+enum wire_type {
+    WIRE_INT,
+    WIRE_UINT,
+    WIRE_DOUBLE,
+    WIRE_POINTER,
+    WIRE_BOOL,
+    WIRE_STRING,
+    WIRE_TYPES
+};
+
+// For a string, `value` is its size, and its bytes follow, padded to a multiple of 8.
+struct record_argument {
+    arena_ref name;
+    uint32_t type;
+    uint64_t value;
+};
+
+enum {
+    STACK_CUT = 1,      // the walk did not reach the thread's first frame
+    STACK_KERNEL = 2,   // no frames: system time that the trigger cannot see
+    STACK_IN_PROBE = 4, // the thread was running a probe
+};
+
+struct record_stack {
+    uint64_t weight_ns;
+    uint64_t addresses[]; // innermost first; each lies inside its instruction or call
+};
+
+struct record_thread {
+    uint64_t stack_low, stack_high; // 0 if unknown
+};
+
+enum usage_scope { USAGE_THREAD_END, USAGE_PROCESS_END };
+
+struct record_usage {
+    uint64_t user_ns, system_ns, peak_bytes;
+    uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
+    char name[16];
+};
+
+enum { SWITCH_ON = 1, SWITCH_PROCESS = 2 };
+
+// What a thread shows of itself between records.
+struct seat {
+    uint64_t wait_since_ticks; // 0 outside the wrappers of blocking calls
+    uint64_t wait_frame;       // that wrapper's frame pointer, which /proc does not reveal
+    uint64_t wait_function;    // the address of the call that it wraps
+    uint32_t thread_serial;
+    uint32_t unused[9]; // seats of different threads share no cache line
+};

@@ -1,0 +1,147 @@
+// How an agent joins a recorder, and what they ask of each other afterwards.
+//
+// The agent connects to an abstract socket, sends a hello, receives a welcome with two descriptors
+// (its arena and the job page), maps them and closes all three. All later talk is in the arena.
+#pragma once
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "bare/text.h"
+#include "wire/arena.h"
+
+// Agent and recorder come from one build; this only catches a mixed installation.
+#define SESSION_VERSION 1u
+
+#define SESSION_NAME_BYTES 24
+#define SESSION_TOKEN_BYTES 32
+
+// The socket's name, a token and the recorder's user, as one string. Any user can list the name;
+// the token admits processes that changed their user.
+struct ticket {
+    char name[SESSION_NAME_BYTES];
+    char token[SESSION_TOKEN_BYTES];
+    char owner[8];
+    char terminator;
+};
+
+MUST_USE bool ticket_create(struct ticket *ticket);
+uint32_t ticket_owner(const struct ticket *ticket);
+
+// A descriptor, or a negated error number.
+int session_listen(const struct ticket *ticket);
+int session_connect(const char name[SESSION_NAME_BYTES], uint64_t timeout_ns);
+
+// An agent that finds no recorder runs `kymo COMMAND`, with the ticket on its standard input.
+#define STANDALONE_COMMAND "record-standalone"
+#define STANDALONE_LISTENER_FD 3
+
+enum hello_kind { HELLO_EXEC, HELLO_FORK, HELLO_ATTACH, HELLO_FLUSH };
+
+struct hello {
+    uint32_t version;
+    uint32_t kind;
+    int32_t pid, parent_pid; // in the process's own namespace
+    char token[SESSION_TOKEN_BYTES];
+    uint32_t command_size;
+    char command[1024]; // arguments, each ended by a zero
+};
+
+struct agent_options {
+    uint64_t sample_period_ns; // 0: no sampling
+    uint64_t kernel_tick_ns;
+    uint64_t buffer_bytes;
+    uint64_t wait_threshold_ticks; // waits are summed up to this before a stack is taken; 0: never
+    uint64_t ticks_per_ms;         // approximate
+    uint32_t sample_signal;
+    uint32_t stack_depth;
+    bool use_cycle_counter;
+    bool use_perf;
+    bool start_stopped;
+    bool follow_children;
+};
+
+struct welcome {
+    uint64_t arena_bytes;
+    struct agent_options options;
+};
+
+// One page, shared by all processes of the job.
+struct job_page {
+    // A robust mutex that the recorder holds. The kernel marks its first word when that dies.
+    union {
+        uint32_t word;
+        uint64_t space[8];
+    } alive;
+    uint32_t heartbeat;
+    uint32_t gave_up_at; // the heartbeat at which a child last waited for its welcome in vain
+    uint32_t doorbell;   // futex: whoever changes it from 0 to 1 wakes the recorder
+    uint32_t paused;     // outside the collection windows
+    uint32_t children_unreachable;
+};
+
+// Each function name in a request follows one of these.
+#define HOOK_REPLACE "replace"
+#define HOOK_LOCATE "locate"
+
+enum request_kind {
+    REQUEST_MODULE_LOADED,     // text: the path, then the names of the functions to hook
+    REQUEST_MODULES_INHERITED, // text: a struct module_identity for each
+    REQUEST_MODULE_UNLOADED,
+    REQUEST_MODULE_PATCHED, // outcome: enum patch_outcome
+    REQUEST_CHILD,          // a process that may outlive this one before it says hello
+    REQUEST_EXEC,           // text: the path. outcome: enum loadable
+    REQUEST_EXEC_FAILED,
+    REQUEST_FINISH, // the first process of a standalone run is about to exit
+};
+
+enum {
+    MODULE_MAIN = 1,
+    MODULE_VDSO = 2,
+    MODULE_AGENT = 4,
+    MODULE_REWRITTEN = 8,
+};
+
+enum patch_outcome {
+    PATCH_DONE,
+    PATCH_NO_MEMORY,
+    PATCH_PROTECTED,
+    PATCH_CODE_DIFFERS,
+    PATCH_THREADS_RUNNING,
+    PATCH_OUTCOMES
+};
+
+#define BUILD_ID_MAX_BYTES 32
+
+struct module_identity {
+    uint64_t bias, start, end;
+    uint64_t code_address; // of its trampolines; 0 if none
+    uint32_t file;         // the recorder's number for it, from the answer
+    uint32_t first_probe;  // likewise
+    uint32_t flags;
+    uint8_t build_id_size;
+    uint8_t build_id[BUILD_ID_MAX_BYTES];
+};
+
+// The agent gives the piece back if it waits for an answer; otherwise the recorder does.
+struct request {
+    struct piece piece;
+    uint32_t kind;
+    uint32_t wants_answer;
+    uint32_t answered; // futex
+    arena_ref answer;  // a piece that holds a plan, or 0
+    uint64_t ticks;
+    struct module_identity module;
+    int32_t pid;
+    uint32_t outcome;
+    uint32_t text_size;
+    char text[]; // strings, each ended by a zero
+};
+
+// Switches off the probes of whole functions.
+struct order {
+    struct piece piece;
+    uint64_t module_start;
+    uint32_t count;
+    uint32_t units[];
+};
+#define ORDER_MAX_UNITS 1000u // fits the smallest piece
