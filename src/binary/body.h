@@ -17,10 +17,11 @@ struct step {
     uint32_t next_branch;
     uint64_t table; // that an indirect jump goes through, if that is known
     bool reachable;
-    bool pinned;     // control arrives in a way that cannot be redirected
-    bool fixed;      // its bytes must stay
-    bool is_spare;   // padding that never runs
-    bool is_outside; // padding beside the function
+    bool pinned;      // control arrives in a way that cannot be redirected
+    bool is_waypoint; // control must pass its address, even if it moves
+    bool fixed;       // its bytes must stay
+    bool is_spare;    // padding that never runs
+    bool is_outside;  // padding beside the function
 };
 
 struct body {
@@ -50,10 +51,18 @@ static inline uint32_t body_adjacent(const struct body *body, uint32_t index)
                : NO_STEP;
 }
 
+// A call leaves the frame as it was, so one that is followed by another frame never returns.
+static inline bool step_runs_into_next(const struct step *step)
+{
+    return instruction_goes_on(&step->code) &&
+           (!instruction_is_call(&step->code) || step[1].frame_bytes != FRAME_EMPTY ||
+            step->frame_bytes <= FRAME_EMPTY);
+}
+
 // Whether the step before runs on into this one.
 static inline bool body_falls_into(const struct body *body, uint32_t index)
 {
     const struct step *step = &body->steps.items[index];
-    return index && body_adjacent(body, index - 1) == index &&
-           instruction_goes_on(&step[-1].code) && !step[-1].is_spare && !step->is_spare;
+    return index && body_adjacent(body, index - 1) == index && step_runs_into_next(step - 1) &&
+           !step[-1].is_spare && !step->is_spare;
 }

@@ -35,12 +35,17 @@ bool layout_is_door(const struct layout *layout, uint32_t index)
             is_jumped_to(layout, index));
 }
 
+bool layout_goes_to_copy(const struct layout *layout, uint32_t index)
+{
+    return index != NO_STEP && is_moved(layout, index) &&
+           (!step_at(layout, index)->is_waypoint || layout->steps.items[index].has_outer_probes);
+}
+
 bool layout_redirects(const struct layout *layout, uint32_t index)
 {
     const struct step *step = step_at(layout, index);
     return !is_moved(layout, index) && step_can_redirect(step) &&
-           (layout->steps.items[index].has_stub ||
-            (step->target != NO_STEP && is_moved(layout, step->target)));
+           (layout->steps.items[index].has_stub || layout_goes_to_copy(layout, step->target));
 }
 
 static bool move(struct layout *layout, uint32_t index)
@@ -147,62 +152,65 @@ static bool use_bytes(struct layout *layout, uint32_t index, unsigned offset, un
     return true;
 }
 
-static bool within_short_reach(const struct layout *layout, uint32_t door, uint64_t address)
+static bool within_short_reach(uint64_t door, uint64_t address)
 {
-    return address - (step_at(layout, door)->code.address + SHORT_JUMP_BYTES) + SHORT_JUMP_REACH <
-           UINT64_C(2) * SHORT_JUMP_REACH;
+    return address - (door + SHORT_JUMP_BYTES) + SHORT_JUMP_REACH < UINT64_C(2) * SHORT_JUMP_REACH;
 }
 
-static uint32_t first_in_reach(const struct layout *layout, uint32_t door)
+// The steps that begin within a short jump of the door lie between the result and `*end`.
+static uint32_t steps_in_reach(const struct layout *layout, uint64_t door, uint32_t *end)
 {
-    uint32_t index = door;
-    while (index &&
-           within_short_reach(layout, door, instruction_end(&step_at(layout, index - 1)->code) - 1))
-        index--;
-    return index;
+    *end = (uint32_t)VEC_RANK(layout->body->steps, code.address, door + SHORT_JUMP_REACH);
+    return (uint32_t)VEC_RANK(layout->body->steps, code.address, excess(door, SHORT_JUMP_REACH));
 }
 
-static bool take_hole(struct layout *layout, uint32_t door, bool padding_only)
+static uint64_t take_hole(struct layout *layout, uint64_t door, bool padding_only)
 {
-    for (uint32_t i = first_in_reach(layout, door);
-         i < layout->steps.count &&
-         (i <= door || within_short_reach(layout, door, step_at(layout, i)->code.address));
-         i++) {
+    for (uint32_t end, i = steps_in_reach(layout, door, &end); i < end; i++) {
         const struct step *step = step_at(layout, i);
         for (unsigned offset = 0; (step->is_spare || !padding_only) && offset < step->code.length;
              offset++) {
-            if (within_short_reach(layout, door, step->code.address + offset) &&
+            if (within_short_reach(door, step->code.address + offset) &&
                 use_bytes(layout, i, offset, LONG_JUMP_BYTES, false)) {
                 use_bytes(layout, i, offset, LONG_JUMP_BYTES, true);
-                layout->steps.items[door].hole = step->code.address + offset;
                 layout->hole_in_code |= !step->is_spare;
-                return true;
+                return step->code.address + offset;
             }
         }
     }
-    return false;
+    return 0;
 }
 
-// Moves an idle stretch away, to use the bytes behind its own door.
-static bool make_hole(struct layout *layout, uint32_t door)
+// Moves a stretch away only to use its bytes: behind a door of its own, or behind what has moved
+// already.
+static uint64_t make_hole(struct layout *layout, uint64_t door)
 {
-    for (uint32_t i = first_in_reach(layout, door);
-         i < layout->steps.count &&
-         (i <= door || within_short_reach(layout, door, step_at(layout, i)->code.address));
-         i++) {
+    for (uint32_t end, i = steps_in_reach(layout, door, &end); i < end; i++) {
         size_t before = layout->moves.count;
-        if (is_moved(layout, i) || !move(layout, i))
+        bool was_moved = is_moved(layout, i);
+        if (!move(layout, i) || layout->steps.items[i].is_narrow)
             continue;
-        unsigned own_bytes = layout_is_door(layout, i) ? LONG_JUMP_BYTES : 0;
-        if (within_short_reach(layout, door, step_at(layout, i)->code.address + own_bytes) &&
+        unsigned taken = (unsigned)__builtin_popcount(layout->steps.items[i].taken);
+        unsigned own_bytes = was_moved                   ? taken
+                             : layout_is_door(layout, i) ? LONG_JUMP_BYTES
+                                                         : 0,
+                 skipped = was_moved ? taken : 0;
+        if (within_short_reach(door, step_at(layout, i)->code.address + own_bytes) &&
             grow_forward(layout, i, own_bytes + LONG_JUMP_BYTES) &&
-            use_bytes(layout, i, 0, own_bytes + LONG_JUMP_BYTES, false)) {
-            use_bytes(layout, i, 0, own_bytes, true);
+            use_bytes(layout, i, skipped, own_bytes - skipped + LONG_JUMP_BYTES, false)) {
+            use_bytes(layout, i, 0, own_bytes - skipped, true);
             return take_hole(layout, door, false);
         }
         undo_moves(layout, before);
     }
-    return false;
+    return 0;
+}
+
+uint64_t layout_find_hole(struct layout *layout, uint64_t door)
+{
+    uint64_t hole = take_hole(layout, door, true);
+    hole = hole ? hole : take_hole(layout, door, false);
+    return hole || !layout->body->survey->complete ? hole : make_hole(layout, door);
 }
 
 static bool stuck(struct layout *layout, uint32_t index)
@@ -219,6 +227,7 @@ static bool grant(struct layout *layout, uint32_t index, enum probe_spot spot)
         layout->steps.items[index].has_stub = true;
         return true;
     }
+    layout->steps.items[index].has_outer_probes |= spot == SPOT_OUTER;
     return move(layout, index) && (spot != SPOT_OUTER || move_branches_to(layout, index));
 }
 
@@ -251,9 +260,11 @@ static bool place_jumps(struct layout *layout)
     }
     for (size_t i = 0; i < layout->moves.count; i++) {
         uint32_t index = layout->moves.items[i];
-        if (layout->steps.items[index].is_narrow && layout_is_door(layout, index) &&
-            !take_hole(layout, index, true) && !take_hole(layout, index, false) &&
-            !(layout->body->survey->complete && make_hole(layout, index)))
+        if (!layout->steps.items[index].is_narrow || !layout_is_door(layout, index))
+            continue;
+        uint64_t door = step_at(layout, index)->code.address, hole = layout_find_hole(layout, door);
+        layout->steps.items[index].hole = hole ? hole : layout->borrow_hole(layout->context, door);
+        if (!layout->steps.items[index].hole)
             return stuck(layout, index);
     }
     return true;

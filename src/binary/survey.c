@@ -15,12 +15,12 @@ struct surveying {
     bool has_fixed_addresses;
 };
 
-static struct bitmap bitmap_over(uint64_t start, uint64_t end)
+struct bitmap bitmap_over(uint64_t start, uint64_t end)
 {
     return (struct bitmap){start, end - start, NEW_ARRAY(uint64_t, (end - start) / 64 + 1)};
 }
 
-static void bitmap_add(struct bitmap *bitmap, uint64_t address)
+void bitmap_add(struct bitmap *bitmap, uint64_t address)
 {
     uint64_t index = address - bitmap->start;
     if (index < bitmap->size)
@@ -60,7 +60,13 @@ static void read_unwind_rules(struct survey *survey, const struct code_range *ra
         mark_landing_pads(survey, &fde);
     struct cfi_walk walk;
     cfi_begin(&walk, &fde);
-    if (!cfi_advance(&walk, range->start))
+    // A landing pad cannot be a range's first byte, so GCC puts a nop there, before the rules
+    // apply.
+    struct instruction first;
+    bool padded =
+        instruction_decode(elf_bytes_at(survey->map->image, range->start), range->start, &first) &&
+        first.is_padding && first.length == 1;
+    if (!cfi_advance(&walk, range->start + padded))
         facts->flaw = "its unwind rules cannot be read";
     // A symbol vouches for a function even if it begins oddly, as those that switch stacks do.
     else if (fde.is_signal_frame || (!*range->symbol && !row_is_frameless(&walk.row)))
@@ -91,7 +97,7 @@ static void note_instruction(const struct surveying *work, const struct code_ran
             VEC_PUSH(facts->callees, instruction->target);
     } else if (instruction_is_branch(instruction)) {
         if (!range_holds(range, instruction->target))
-            VEC_PUSH(facts->edges, {instruction->target});
+            VEC_PUSH(facts->edges, {instruction->target, 0, instruction->flow != FLOW_JUMP});
     } else if (instruction->effect == EFFECT_ADDRESS) {
         note_address(survey, range, facts, instruction->target);
     } else if (instruction->distance_bytes && range_holds(range, instruction->target)) {
@@ -224,20 +230,29 @@ static void adopt(struct survey *survey, uint32_t owner, uint32_t part)
     }
 }
 
-// The cold part of a function that has no frame looks like a function, but no call leads to it,
-// and it jumps back into the middle of its owner.
+// A nameless range that nothing calls, and whose address is not taken.
+static bool may_be_cold(const struct survey *survey, const struct code_range *range)
+{
+    return !*range->symbol && !bitmap_has(&survey->entered, range->start) &&
+           !bitmap_has(&survey->named, range->start);
+}
+
+// The cold part of a function that has no frame looks like a function. It gives itself away by how
+// it is reached, or by jumping back into the middle of its owner, which linkers put behind it.
 static void find_frameless_parts(struct survey *survey)
 {
     VEC_EACH (range, survey->map->ranges) {
         struct range_facts *facts = &survey->facts[survey_index(survey, range)];
-        if (facts->is_part || *range->symbol || bitmap_has(&survey->entered, range->start) ||
-            bitmap_has(&survey->named, range->start))
-            continue;
         VEC_EACH (edge, facts->edges) {
             const struct code_range *other =
                 edge->table ? NULL : code_map_find(survey->map, edge->target);
-            facts->is_part |= other && other > range && edge->target != other->start &&
-                              !survey->facts[survey_index(survey, other)].is_part;
+            struct range_facts *other_facts =
+                other ? &survey->facts[survey_index(survey, other)] : NULL;
+            if (other && other < range && edge->is_conditional && may_be_cold(survey, other))
+                other_facts->is_part = true;
+            else if (other && other > range && edge->target != other->start &&
+                     !other_facts->is_part && may_be_cold(survey, range))
+                facts->is_part = true;
         }
     }
 }

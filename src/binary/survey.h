@@ -15,11 +15,15 @@ static inline bool bitmap_has(const struct bitmap *bitmap, uint64_t address)
     return index < bitmap->size && bitmap->words[index / 64] >> index % 64 & 1;
 }
 
+struct bitmap bitmap_over(uint64_t start, uint64_t end);
+void bitmap_add(struct bitmap *bitmap, uint64_t address);
+
 #define NO_RANGE UINT32_MAX
 
 struct edge {
     uint64_t target;
     uint64_t table; // the jump table that holds it; 0 for a branch
+    bool is_conditional;
 };
 
 struct range_facts {

@@ -52,7 +52,7 @@ static const struct step *step_at(const struct writing *writing, uint32_t index)
 
 static bool is_moved(const struct writing *writing, uint32_t index)
 {
-    return index != NO_STEP && writing->layout->steps.items[index].moved;
+    return writing->layout->steps.items[index].moved;
 }
 
 static void mark_place(struct writing *writing, uint64_t address, unsigned stack_bytes,
@@ -79,7 +79,7 @@ static void emit_label_distance(struct writing *writing, const uint32_t *label)
 
 static void emit_target_distance(struct writing *writing, const struct step *branch)
 {
-    if (is_moved(writing, branch->target))
+    if (layout_goes_to_copy(writing->layout, branch->target))
         emit_label_distance(writing, &writing->labels[branch->target].inner);
     else
         emit_module_distance(writing, branch->code.target, 0);
@@ -229,7 +229,7 @@ static void emit_moved(struct writing *writing, uint32_t index, uint32_t hook_sl
     if (!instruction_goes_on(&step->code))
         return;
     emit_probes(writing, index, SPOT_AFTER);
-    if (!is_moved(writing, body_adjacent(writing->layout->body, index))) {
+    if (!layout_goes_to_copy(writing->layout, body_adjacent(writing->layout->body, index))) {
         mark_place(writing, instruction_end(&step->code), 0, false);
         EMIT(writing, OPCODE_JUMP);
         emit_module_distance(writing, instruction_end(&step->code), 0);

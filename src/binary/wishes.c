@@ -5,7 +5,8 @@
 
 void wishes_begin(struct wishes *wishes, const struct body *body, bool hooked)
 {
-    wishes->probes.count = wishes->regions.count = wishes->spans.count = 0;
+    wishes->probes.count = wishes->regions.count = wishes->spans.count =
+        wishes->bare_returns.count = 0;
     wishes->hooked = hooked;
     uint32_t second = body_adjacent(body, body->entry);
     wishes->entry = body->steps.items[body->entry].code.is_landing_mark && second != NO_STEP
@@ -15,7 +16,9 @@ void wishes_begin(struct wishes *wishes, const struct body *body, bool hooked)
 
 void wishes_add(struct wishes *wishes, struct wish wish)
 {
-    wish.order = (uint32_t)wishes->probes.count;
+    // The function is entered before its loops, and left after them.
+    bool leaves_function = !wish.region && wish.role != PROBE_ENTER && wish.role != PROBE_COUNT;
+    wish.order = leaves_function ? UINT32_MAX : (uint32_t)wishes->probes.count;
     VEC_PUSH(wishes->probes, wish);
 }
 
@@ -24,6 +27,7 @@ void wishes_free(struct wishes *wishes)
     VEC_FREE(wishes->probes);
     VEC_FREE(wishes->regions);
     VEC_FREE(wishes->spans);
+    VEC_FREE(wishes->bare_returns);
 }
 
 bool wishes_add_entry(struct wishes *wishes, const struct body *body, enum probe_role role,
@@ -114,6 +118,52 @@ void wishes_add_exits(struct wishes *wishes, const struct body *body)
                                              .callee_symbol = symbol});
         }
     }
+}
+
+// The recorder takes a jump to a bare return for an exit.
+static bool watch_table_jumps(struct wishes *wishes, const struct body *body, uint32_t index)
+{
+    bool any = false;
+    for (uint32_t i = 0; i < body->steps.count; i++) {
+        const struct step *step = &body->steps.items[i];
+        if (step->code.flow != FLOW_INDIRECT_JUMP || !step->reachable ||
+            step->frame_bytes > FRAME_EMPTY)
+            continue;
+        if (step->table && !wishes->bare_returns.count)
+            wishes_add(wishes, (struct wish){.step = i, .spot = SPOT_BEFORE, .role = PROBE_JUMP});
+        any = true;
+    }
+    VEC_PUSH(wishes->bare_returns, body->steps.items[index].code.address);
+    return any;
+}
+
+bool wishes_precede_return(struct wishes *wishes, const struct body *body, uint32_t index)
+{
+    const struct step *step = &body->steps.items[index];
+    struct wish *own = NULL;
+    VEC_EACH (wish, wishes->probes)
+        own = wish->step == index && wish->role == PROBE_EXIT && step->code.flow == FLOW_RETURN
+                  ? wish
+                  : own;
+    if (!own || index == wishes->entry)
+        return false;
+    *own = VEC_LAST(wishes->probes);
+    wishes->probes.count--;
+    for (uint32_t branch = step->first_branch; branch != NO_STEP;
+         branch = body->steps.items[branch].next_branch)
+        wishes_add(wishes, (struct wish){.step = branch, .spot = SPOT_TAKEN, .role = PROBE_EXIT});
+    // A call that only a return follows is as good as a tail jump.
+    if (body_falls_into(body, index) && instruction_is_call(&step[-1].code))
+        wishes_add(wishes, (struct wish){.step = index - 1,
+                                         .spot = SPOT_BEFORE,
+                                         .role = PROBE_TAIL_EXIT,
+                                         .sp_offset = RETURN_ADDRESS_BYTES,
+                                         .callee_symbol = callee_symbol(body, &step[-1].code),
+                                         .callee_address = step[-1].code.target});
+    else if (body_falls_into(body, index))
+        wishes_add(wishes,
+                   (struct wish){.step = index - 1, .spot = SPOT_AFTER, .role = PROBE_EXIT});
+    return !step->pinned || watch_table_jumps(wishes, body, index);
 }
 
 // A call ends a block too, since it may not return.

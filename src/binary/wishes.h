@@ -34,6 +34,8 @@ struct wishes {
     VEC(struct region) regions;
     VEC(struct span) spans;
     uint32_t entry; // the step where calls arrive, past a landing mark
+    number_vec
+        bare_returns; // addresses of returns that a jump table leads to, and that have no probe
     bool hooked;
 };
 
@@ -47,6 +49,10 @@ bool wishes_add_entry(struct wishes *wishes, const struct body *body, enum probe
 void wishes_add_exits(struct wishes *wishes, const struct body *body);
 void wishes_add_blocks(struct wishes *wishes, const struct body *body);
 void wishes_add_loops(struct wishes *wishes, const struct body *body);
+
+// For a return that has no room: probes the ways that lead to it instead. False if it is no such
+// case.
+bool wishes_precede_return(struct wishes *wishes, const struct body *body, uint32_t index);
 
 // Drops the optional probe nearest to a step, with its region. False if there is none.
 bool wishes_drop_near(struct wishes *wishes, uint32_t step);

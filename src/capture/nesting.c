@@ -143,8 +143,7 @@ static void end_frame(struct nesting *nesting, struct track_nesting *track, size
 {
     size_t first = index;
     for (size_t chain = track->open.items[index].tail_chain; chain && first; chain--)
-        first -= track->open.items[first - 1].kind == FUNCTION_CODE &&
-                 track->open.items[first - 1].sp == track->open.items[index].sp;
+        first -= track->open.items[first - 1].kind == FUNCTION_CODE;
     end_slices(nesting, track, first, index, false, no_arguments);
 }
 
@@ -229,7 +228,8 @@ static uint16_t settle_tail(struct nesting *nesting, struct track_nesting *track
                             const struct event *event)
 {
     struct slice *top = &VEC_LAST(track->open);
-    bool arrived = event && event->kind == EVENT_ENTER && event->sp == top->sp &&
+    // A last call that stands in for a jump puts one more return address on the stack.
+    bool arrived = event && event->kind == EVENT_ENTER && top->sp - event->sp <= sizeof(uint64_t) &&
                    function_at(nesting->catalog, event->id)->name == track->awaited_name;
     track->awaited_name = 0;
     uint16_t chain = top->tail_chain;

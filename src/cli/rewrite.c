@@ -73,7 +73,9 @@ struct error *command_rewrite(struct invocation *invocation)
     SCOPED(selection_free) struct selection selection;
     selection_begin(&selection, settings);
     SCOPED(module_plan_free) struct module_plan plan;
-    planner_plan(&(struct plan_order){{&image, text_base_name(image.path), true}, &selection},
+    planner_plan(&(struct plan_order){{&image, text_base_name(image.path), true},
+                                      &selection,
+                                      .spares_breakpoints = true},
                  &plan);
     return write_file(settings, &image, &plan, buffer_text(&defaults));
 }

@@ -1,5 +1,6 @@
 #include "recorder/probes.h"
 
+#include "binary/decode.h"
 #include "binary/names.h"
 #include "recorder/module_files.h"
 #include "recorder/requests.h"
@@ -116,6 +117,10 @@ bool probe_follow_jump(struct recorder *recorder, struct process *process, uint3
     if (!recorder->probes.items[probe].resolved)
         probe_resolve(recorder, probe);
     event->id = recorder->probes.items[probe].subject;
+    struct instruction landing;
+    if (address && instruction_decode(elf_bytes_at(&file->image, address), address, &landing) &&
+        landing.flow == FLOW_RETURN && !name_at(recorder, mapping, target))
+        event->kind = EVENT_EXIT;
     event->detail = name_at(recorder, mapping, target);
     return true;
 }

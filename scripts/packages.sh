@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# The Debian and Ubuntu packages that kymo needs, and how the scripts get them.
+
+BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libdw-dev libelf-dev libiberty-dev libzstd-dev libzydis-dev zlib1g-dev)
+TEST_PACKAGES=(g++ gfortran clang libclang-rt-dev musl-tools binutils libcmocka-dev python3 python3-pytest
+    python3-pytest-xdist gdb valgrind lcov sqlite3 lua5.4 libdebuginfod1 nodejs)
+SLOW_TEST_PACKAGES=(lammps "libpython$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null || echo 3)-testsuite")
+BENCH_PACKAGES=(python3 sqlite3 uftrace linux-perf libclang-cpp-dev)
+LINT_PACKAGES=(clang-format clang-tidy mypy shellcheck git)
+export BUILD_PACKAGES TEST_PACKAGES SLOW_TEST_PACKAGES BENCH_PACKAGES LINT_PACKAGES
+
+install_packages() {
+    local package missing=() as_root=()
+    if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+        echo "There is no apt here. If a step fails, install your system's versions of: $*" >&2
+        return
+    fi
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            echo "These packages are missing, and there is no sudo: ${missing[*]}" >&2
+            return
+        fi
+        as_root=(sudo)
+    fi
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}

@@ -1,0 +1,69 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import PROGRAMS, ROOT, Kymo, execute, need
+
+COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", default=ROOT / "build", type=Path, help="the build folder to test")
+    parser.addoption("--all", action="store_true", help="run the slow tier too")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        items[:] = [item for item in items if "slow" not in item.keywords]
+
+
+@pytest.fixture(scope="session")
+def build_folder(request):
+    return request.config.getoption("--build").resolve()
+
+
+@pytest.fixture(scope="session")
+def shared_folder():
+    """One that other users can enter."""
+    folder = Path(tempfile.mkdtemp(prefix="kymo-tests-"))
+    folder.chmod(0o755)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def build(shared_folder):
+    built = {}
+
+    def compile_once(source, *flags, compiler=None, name=None):
+        key = (source, flags, compiler, name)
+        if key not in built:
+            compiler = compiler or COMPILERS[Path(source).suffix]
+            need(compiler)
+            folder = shared_folder / str(len(built))
+            folder.mkdir(exist_ok=True)
+            output = folder / (name or Path(source).stem)
+            command = [compiler, "-O2", "-g", "-pthread", "-I", ROOT / "include", "-o", output]
+            modules = [flag for flag in flags if str(flag).endswith(".f90")]
+            others = [flag for flag in flags if flag not in modules]
+            result = execute([*command, *modules, PROGRAMS / source, *others], cwd=folder)
+            assert result.returncode == 0, result.stderr
+            built[key] = output
+        return built[key]
+
+    return compile_once
+
+
+@pytest.fixture
+def kymo(build_folder, tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("KYMO_") and name != "KYMO_TOOL_CACHE"]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("KYMO_CACHE_FOLDER", str(tmp_path / "cache"))
+    # The recorder has no standard error, so in a sanitized build its reports go to files.
+    for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+        monkeypatch.setenv(name, f"log_path={tmp_path}/sanitizer")
+    yield Kymo(build_folder / "bin" / "kymo", tmp_path)
+    reports = [path.read_text() for path in tmp_path.glob("sanitizer.*")]
+    assert not reports, reports[0]

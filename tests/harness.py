@@ -1,0 +1,149 @@
+"""Runs kymo as a user would, and reads what it leaves."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+PROGRAMS = ROOT / "tests" / "programs"
+TIMEOUT_S = 120
+MS = 1_000_000
+
+
+def lacking(what):
+    """Skips on a user's machine; CI must have everything."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"{what} is missing")
+    pytest.skip(f"{what} is missing")
+
+
+def need(*tools):
+    for tool in tools:
+        if not (shutil.which(tool) or Path(tool).exists()):
+            lacking(tool)
+
+
+def execute(command, **options):
+    options.setdefault("timeout", TIMEOUT_S)
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    if "env" in options:
+        options["env"] = {**os.environ, **options["env"]}
+    return subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace", **options)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT_S
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def assert_refused(result, status, *words):
+    """One line that names the cause."""
+    assert result.returncode == status, result.stderr
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    for word in words:
+        assert str(word) in result.stderr
+
+
+class Rows(list):
+    def named(self, name, column="name"):
+        found = [row for row in self if row[column] == name]
+        assert len(found) == 1, f"{len(found)} rows for {name} among {[row[column] for row in self][:40]}"
+        return found[0]
+
+    def names(self, column="name"):
+        return {row[column] for row in self}
+
+    def calls(self):
+        return {row["name"]: row["calls"] for row in self if row["calls"]}
+
+
+class Run:
+    def __init__(self, kymo, folder, result=None):
+        self.kymo, self.folder, self.result = kymo, Path(folder), result
+
+    @property
+    def capture(self):
+        (path,) = self.folder.glob("*.kymo")
+        return path
+
+    def view(self, name, *options):
+        result = self.kymo("report", self.folder, "--view", name, "--format", "json", *options)
+        assert result.returncode == 0, result.stderr
+        return Rows(json.loads(result.stdout))
+
+    def functions(self, *options):
+        return self.view("functions", *options)
+
+    def health(self):
+        rows = self.view("health")
+        notes = " ".join(row["value"] for row in rows if row["name"] == "note")
+        return {**{row["name"]: row["value"] for row in rows}, "notes": notes}
+
+    def paths(self, *options):
+        """The tree's rows, by their path from the root."""
+        by_id, by_path = {None: ()}, {}
+        for row in self.view("tree", *options):
+            by_id[row["id"]] = (*by_id[row["parent"]], row["name"])
+            by_path[by_id[row["id"]]] = row
+        return by_path
+
+    def sql(self, *queries, trace=None):
+        """Loads the trace in Perfetto's own processor, which must find nothing wrong."""
+        need("node", "micromamba")
+        if not trace:
+            trace = self.folder / "full.pftrace"
+            assert self.kymo("export", self.folder, "--format", "perfetto", "-o", trace).returncode == 0
+        separated = [part for query in queries for part in (query, "select '----'")]
+        result = execute([ROOT / "tests/tools/perfetto-sql", "--check", "--no-header", trace, *separated], timeout=600)
+        assert result.returncode == 0, result.stderr
+        parts = result.stdout.split("----\n")[:-1]
+        return [[tuple(map(typed, line.split("\t"))) for line in part.splitlines() if line] for part in parts]
+
+
+def typed(cell):
+    for convert in (int, float):
+        try:
+            return convert(cell)
+        except ValueError:
+            pass
+    return None if cell == "\\N" else cell
+
+
+class Kymo:
+    def __init__(self, program, folder):
+        self.program, self.folder, self.runs = Path(program), Path(folder), 0
+
+    def __call__(self, *arguments, **options):
+        options.setdefault("cwd", self.folder)
+        return execute([*options.pop("wrapper", ()), self.program, *arguments], **options)
+
+    def next_run(self):
+        self.runs += 1
+        return Run(self, self.folder / f"run-{self.runs}")
+
+    def record(self, *command, flags=(), status=0, **options):
+        run = self.next_run()
+        run.result = self("run", "-o", run.folder, "--export", "none", *flags, "--", *command, **options)
+        assert run.result.returncode == status, run.result.stderr
+        return run
+
+    def trace(self, *command, flags=(), **options):
+        return self.record(*command, flags=("--instrument", "--overhead", "off", *flags), **options)
+
+    def start(self, *arguments, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([self.program, *map(str, arguments)], text=True, cwd=self.folder, **pipes, **options)
+
+    def rewrite(self, binary, *flags, name=None):
+        output = self.folder / (name or f"{Path(binary).name}.inst")
+        result = self("rewrite", "-o", output, *flags, "--", binary)
+        assert result.returncode == 0, result.stderr
+        return output
