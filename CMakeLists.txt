@@ -43,7 +43,7 @@ target_link_options(agent PRIVATE -nostartfiles
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate)
 find_library(ZYDIS Zydis)
 find_library(IBERTY iberty)
 if(NOT ZYDIS OR NOT IBERTY)

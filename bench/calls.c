@@ -30,8 +30,10 @@ int main(int count, char **words)
             kymo_region_end("region");
         }
     } else if (words[1][1] == 'l') {
-        for (long i = 0; i < rounds; i++)
-            sum += (long)(__builtin_ia32_rdtsc() ^ __builtin_ia32_rdtsc());
+        for (long i = 0; i < rounds; i++) {
+            unsigned long long first = __builtin_ia32_rdtsc();
+            sum += (long)(first ^ __builtin_ia32_rdtsc());
+        }
     } else {
         for (long i = 0; i < rounds; i++)
             sum += traced(i);

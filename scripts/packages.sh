@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The Debian and Ubuntu packages that kymo needs, and how the scripts get them.
 
-BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libdw-dev libelf-dev libiberty-dev libzstd-dev libzydis-dev zlib1g-dev)
+BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libdw-dev libelf-dev libiberty-dev libzstd-dev libzydis-dev libdeflate-dev)
 TEST_PACKAGES=(g++ gfortran clang libclang-rt-dev musl-tools binutils libcmocka-dev python3 python3-pytest
     python3-pytest-xdist gdb valgrind lcov sqlite3 lua5.4 libdebuginfod1 nodejs)
 SLOW_TEST_PACKAGES=(lammps "libpython$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null || echo 3)-testsuite")

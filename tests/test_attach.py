@@ -68,7 +68,9 @@ def test_ends_with_the_process(kymo, build):
 
 
 def test_refusals_say_what_to_change(kymo, build, server):
-    assert_refused(kymo("attach", server.pid, wrapper=[build("forbid.c"), PTRACE]), 1, "ptrace is denied", "ptrace_scope")
+    assert_refused(
+        kymo("attach", server.pid, wrapper=[build("forbid.c"), PTRACE]), 1, "ptrace is denied", "ptrace_scope"
+    )
     assert_refused(kymo("attach", "2147483647"), 1, "no process")
     assert_refused(kymo("attach", "me"), 2, "not a process id")
     assert not (kymo.folder / "kymo-output").exists()

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from harness import ROOT, execute
 
-CASES = sorted((ROOT / "tests" / "corpus").iterdir())
+CASES = sorted((ROOT / "tests" / "corpus").glob("[a-z]*"))
 MODES = {
     "sample": ["-f", "2000"],
     "instrument": ["--instrument", "--overhead", "off"],

@@ -170,7 +170,9 @@ def test_max_size(kymo, build):
 def test_counts_equal_callgrind(kymo, build):
     need("valgrind")
     program = build("branches.c")
-    execute(["valgrind", "--tool=callgrind", "--compress-strings=no", "--callgrind-out-file=out", program], cwd=kymo.folder)
+    execute(
+        ["valgrind", "--tool=callgrind", "--compress-strings=no", "--callgrind-out-file=out", program], cwd=kymo.folder
+    )
     theirs = {}
     for name, calls in re.findall(r"^cfn=(classify|grid).*\ncalls=(\d+)", (kymo.folder / "out").read_text(), re.M):
         theirs[name] = theirs.get(name, 0) + int(calls)

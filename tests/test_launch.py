@@ -20,7 +20,10 @@ def test_death_by_signal(kymo):
 @pytest.mark.parametrize("env", [{}, {"LD_PRELOAD": "libm.so.6"}])
 def test_environment_descriptors_and_signals_are_unchanged(kymo, env):
     script = "env; sh -c env; ls /proc/self/fd; grep -E 'SigBlk|SigIgn' /proc/self/status"
-    assert kymo.record("sh", "-c", script, env=env).result.stdout == execute(["sh", "-c", script], env=env, cwd=kymo.folder).stdout
+    assert (
+        kymo.record("sh", "-c", script, env=env).result.stdout
+        == execute(["sh", "-c", script], env=env, cwd=kymo.folder).stdout
+    )
 
 
 def test_closed_standard_descriptors_stay_closed(kymo):

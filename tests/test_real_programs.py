@@ -92,7 +92,9 @@ def test_lammps(kymo):
 
 @pytest.mark.slow
 def test_cpython_regression_suite(kymo):
-    need(str(Path(execute([PYTHON, "-c", "import os; print(os.__file__)"]).stdout.strip()).parent / "test/test_dict.py"))
+    need(
+        str(Path(execute([PYTHON, "-c", "import os; print(os.__file__)"]).stdout.strip()).parent / "test/test_dict.py")
+    )
     for program, flags in ((PYTHON, ["--instrument"]), (kymo.rewrite(PYTHON, name="python3"), [])):
         flags = [*flags, "--overhead", "off", "--keep-last-size", "5M"]
         run = kymo.record(program, "-m", "test", *PYTHON_TESTS.split(), flags=flags, timeout=3600)

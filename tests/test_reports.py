@@ -20,7 +20,9 @@ def regions(kymo, build):
 def test_formats_agree(kymo, regions):
     for view in ("functions", "tree", "lines", "waits", "threads", "processes", "counters", "health"):
         rows = regions.view(view)
-        as_csv = list(csv.DictReader(io.StringIO(kymo("report", regions.folder, "--view", view, "--format=csv").stdout)))
+        as_csv = list(
+            csv.DictReader(io.StringIO(kymo("report", regions.folder, "--view", view, "--format=csv").stdout))
+        )
         assert rows
         assert [list(row) for row in as_csv] == [list(row) for row in rows]
         assert set(LEAST_COLUMNS.get(view, "").split()) <= set(rows[0])

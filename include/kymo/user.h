@@ -54,6 +54,7 @@ struct kymo_api {
 /* One for each executable or library. The agent finds it through the note below and fills it in,
  * which needs no dynamic symbol and so works with any linker and any link options. */
 extern const struct kymo_api *volatile kymo_api_slot;
+/* NOLINTNEXTLINE(misc-definitions-in-headers) */
 __attribute__((weak, used, visibility("hidden"))) const struct kymo_api *volatile kymo_api_slot;
 __asm__(".pushsection .note.kymo, \"a\", %note\n"
         ".balign 4\n"

@@ -5,7 +5,6 @@
 
 #define JUMP_REACH_BYTES (UINT64_C(2040) * MIB)
 #define LOWEST_MAPPING (64 * KIB)
-#define CACHE_LINE_BYTES 64
 
 enum { OPCODE_SHORT_JUMP = 0xeb, TWO_BYTE_NOP = 0x9066 };
 
@@ -152,21 +151,19 @@ static void bind_probes(struct module *module)
         probe_calibrate();
 }
 
-// One store, so that a running thread sees the old bytes or the new ones. That holds only inside
-// a cache line; a site across two is written only if `must`.
 static void site_write(const struct module *module, const struct plan_site *site,
-                       const uint8_t *bytes, bool must)
+                       const uint8_t *bytes)
 {
     uint64_t address = module->identity.bias + site->address;
-    uint64_t line_end = ALIGN_DOWN(address, CACHE_LINE_BYTES) + CACHE_LINE_BYTES;
-    if (address + site->size <= line_end) {
-        uint64_t start = MIN(address, line_end - sizeof(uint64_t));
-        uint64_t word = *(volatile loose_word *)start;
-        memcpy((char *)&word + (address - start), bytes, site->size);
-        *(volatile loose_word *)start = word;
-    } else if (must) {
+    if (!plan_site_is_atomic(address, site->size)) {
         memcpy((void *)address, bytes, site->size);
+        return;
     }
+    uint64_t line_end = ALIGN_DOWN(address, CPU_CACHE_LINE_BYTES) + CPU_CACHE_LINE_BYTES;
+    uint64_t start = MIN(address, line_end - sizeof(uint64_t));
+    uint64_t word = *(volatile loose_word *)start;
+    memcpy((char *)&word + (address - start), bytes, site->size);
+    *(volatile loose_word *)start = word;
 }
 
 static enum patch_outcome write_sites(const struct module *module)
@@ -179,7 +176,7 @@ static enum patch_outcome write_sites(const struct module *module)
         struct plan_site site = sites[i];
         if (site.ends_in_distance)
             *(loose_distance *)(site.after + site.size - 4) += code_shift(module);
-        site_write(module, &site, site.after, true);
+        site_write(module, &site, site.after);
     }
     protect_sites(module, false);
     return PATCH_DONE;
@@ -251,7 +248,7 @@ void patch_undo(struct module *module)
     const struct plan_site *sites = plan_items(module->plan, PLAN_SITES);
     if (EXCHANGE(module->patched, false) && protect_sites(module, true)) {
         for (uint32_t i = 0; i < plan_count(module->plan, PLAN_SITES); i++)
-            site_write(module, &sites[i], sites[i].before, true);
+            site_write(module, &sites[i], sites[i].before);
         protect_sites(module, false);
     }
     module->probes_on = false;
@@ -277,8 +274,7 @@ static void switch_off_units(const struct module *module, const uint32_t *indice
         for (uint32_t i = 0; i < unit->probe_count; i++)
             probe_switch(module, &probes[unit->first_probe + i], false);
         for (uint32_t i = 0; may_restore && i < unit->restorable_sites; i++)
-            site_write(module, &sites[unit->first_site + i], sites[unit->first_site + i].before,
-                       false);
+            site_write(module, &sites[unit->first_site + i], sites[unit->first_site + i].before);
     }
     protect_code(module, false);
     protect_sites(module, false);

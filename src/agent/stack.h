@@ -17,6 +17,6 @@ size_t stack_walk_bytes(void);
 // Runs `function` on the thread's private stack.
 void stack_switch(struct thread *thread, void (*function)(void *), void *argument);
 // Takes a struct stack_event. Only on the private stack.
-void stack_record(void *event);
+void stack_record(void *argument);
 
 void stack_forget_rules(void);

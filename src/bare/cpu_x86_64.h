@@ -3,6 +3,7 @@
 #include <stdint.h>
 
 #define CPU_PAGE_BYTES UINT64_C(4096)
+#define CPU_CACHE_LINE_BYTES 64
 #define CPU_RED_ZONE_BYTES 128
 
 static inline long cpu_system_call(long number, long a, long b, long c, long d, long e, long f)

@@ -75,7 +75,7 @@ static ALWAYS_INLINE uint64_t cursor_varint(struct cursor *in)
 
 static inline int64_t sign_extend(uint64_t value, unsigned bits)
 {
-    return bits >= 64 ? (int64_t)value : (int64_t)(value << (64 - bits)) >> (64 - bits);
+    return !bits || bits >= 64 ? (int64_t)value : (int64_t)(value << (64 - bits)) >> (64 - bits);
 }
 
 static inline int64_t cursor_signed_leb(struct cursor *in)

@@ -1,8 +1,8 @@
 #include "binary/debug_file.h"
 
 #include <dlfcn.h>
+#include <libdeflate.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/files.h"
 
@@ -27,7 +27,7 @@ static bool belongs_to(const struct elf_image *debug, const struct elf_image *im
         debug->status.st_dev == image->status.st_dev)
         return false;
     if (!image->build_id.size)
-        return crc32_z(0, debug->file.data, debug->file.size) == link_checksum;
+        return libdeflate_crc32(0, debug->file.data, debug->file.size) == link_checksum;
     return debug->build_id.size == image->build_id.size &&
            memcmp(debug->build_id.data, image->build_id.data, image->build_id.size) == 0;
 }

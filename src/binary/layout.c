@@ -143,6 +143,7 @@ static bool use_bytes(struct layout *layout, uint32_t index, unsigned offset, un
         if (index == NO_STEP || !(is_moved(layout, index) || step_at(layout, index)->is_spare))
             return false;
         unsigned count = MIN(size, step_at(layout, index)->code.length - offset);
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): sizes are at most 10
         uint16_t bits = (uint16_t)(((1u << count) - 1) << offset);
         if (layout->steps.items[index].taken & bits)
             return false;
@@ -173,7 +174,6 @@ static uint64_t take_hole(struct layout *layout, uint64_t door, bool padding_onl
             if (within_short_reach(door, step->code.address + offset) &&
                 use_bytes(layout, i, offset, LONG_JUMP_BYTES, false)) {
                 use_bytes(layout, i, offset, LONG_JUMP_BYTES, true);
-                layout->hole_in_code |= !step->is_spare;
                 return step->code.address + offset;
             }
         }
@@ -274,7 +274,6 @@ bool layout_find(struct layout *layout, const struct body *body, const struct wi
 {
     layout->body = body;
     layout->steps.count = layout->moves.count = 0;
-    layout->hole_in_code = false;
     VEC_REACH(layout->steps, body->steps.count - 1);
     if (wishes->hooked && !grant(layout, wishes->entry, SPOT_OUTER))
         return stuck(layout, wishes->entry);
@@ -282,16 +281,6 @@ bool layout_find(struct layout *layout, const struct body *body, const struct wi
         if (!grant(layout, wish->step, wish->spot))
             return stuck(layout, wish->step);
     return settle_doors(layout) && place_jumps(layout);
-}
-
-bool layout_is_reversible(const struct layout *layout)
-{
-    // A restored branch would land in the middle of a jump that is still there.
-    VEC_EACH (index, layout->moves)
-        if (layout->steps.items[*index].taken & 1 &&
-            step_at(layout, *index)->first_branch != NO_STEP && !layout_is_door(layout, *index))
-            return false;
-    return !layout->hole_in_code;
 }
 
 void layout_free(struct layout *layout)

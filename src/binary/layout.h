@@ -26,8 +26,7 @@ struct layout {
     void *context;
     const struct body *body;
     VEC(struct placement) steps;
-    id_vec moves; // in the order made, so that an attempt can be undone
-    bool hole_in_code;
+    id_vec moves;      // in the order made, so that an attempt can be undone
     uint32_t stuck_at; // after a failure
 };
 
@@ -43,5 +42,3 @@ bool layout_goes_to_copy(const struct layout *layout, uint32_t index);
 bool layout_is_door(const struct layout *layout, uint32_t index);
 // Whether a branch that stays in place gets a new target.
 bool layout_redirects(const struct layout *layout, uint32_t index);
-// Whether doors and redirections can be undone in any order while the function runs.
-bool layout_is_reversible(const struct layout *layout);

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libdeflate.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/files.h"
 #include "binary/debug_file.h"
@@ -69,9 +69,9 @@ static bool load(const char *path, struct bytes key, struct module_plan *result)
     struct bytes file = file_map(fd);
     struct cursor in = cursor_over(file);
     uint64_t checksum = cursor_fixed(&in, 4);
-    bool sound = !in.failed && checksum == crc32_z(0, in.at, cursor_left(&in));
+    bool sound = !in.failed && checksum == libdeflate_crc32(0, in.at, cursor_left(&in));
     struct bytes stored_key = cursor_sized(&in), plan = cursor_sized(&in);
-    sound = sound && stored_key.size == key.size &&
+    sound = sound && stored_key.size == key.size && stored_key.data &&
             memcmp(stored_key.data, key.data, key.size) == 0 &&
             catalogue_decode(&result->catalogue, &in);
     if (sound && plan.size)
@@ -111,7 +111,7 @@ static void store(const char *folder, const char *path, struct bytes key,
     buffer_sized(&content, key.data, key.size);
     buffer_sized(&content, plan->plan, plan->plan ? plan->plan->size : 0);
     catalogue_encode(&plan->catalogue, &content);
-    fixed_write(content.items, crc32_z(0, content.items + 4, content.count - 4), 4);
+    fixed_write(content.items, libdeflate_crc32(0, content.items + 4, content.count - 4), 4);
     if (!folder_create(folder))
         return;
     evict_oldest(folder);

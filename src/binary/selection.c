@@ -4,11 +4,11 @@
 #include "binary/debug_file.h"
 #include "binary/names.h"
 
-#define EACH_LIST(X)                                                                         \
-    X(function_include)                                                                      \
-    X(function_exclude)                                                                      \
-    X(function_restrict) X(module_include) X(module_exclude) X(module_restrict) X(called_by) \
-        X(caller_include)
+// clang-format off
+#define EACH_LIST(X) \
+    X(function_include) X(function_exclude) X(function_restrict) \
+    X(module_include) X(module_exclude) X(module_restrict) X(called_by) X(caller_include)
+// clang-format on
 
 void selection_begin(struct selection *selection, const struct settings *settings)
 {

@@ -1,6 +1,8 @@
 #include "bare/cpu_x86_64.h"
 #include "binary/trampoline.h"
 
+#include "binary/undoing.h"
+
 enum {
     OPCODE_PUSH_CONSTANT = 0x68,
     OPCODE_NOP = 0x90,
@@ -293,11 +295,11 @@ static void add_way_in(struct writing *writing, uint32_t index)
         else
             add_site_to(writing, address + step->code.distance_offset, (struct bytes){0},
                         destination);
-    } else if (layout_is_door(writing->layout, index) && placement->is_narrow) {
+    } else if (placement->is_narrow) {
         struct plan_site *site = add_site(writing, address, SHORT_JUMP_BYTES);
         site->after[0] = OPCODE_SHORT_JUMP;
         site->after[1] = (uint8_t)(placement->hole - address - SHORT_JUMP_BYTES);
-    } else if (layout_is_door(writing->layout, index)) {
+    } else {
         add_site_to(writing, address, long_jump, labels->outer);
     }
 }
@@ -325,12 +327,13 @@ void trampoline_write(struct plan_draft *draft, const struct layout *layout,
         fixed_write(draft->code.items + reference->offset,
                     *reference->label - (reference->offset + 4), 4);
 
-    for (uint32_t i = 0; i < count; i++)
-        add_way_in(&writing, i);
+    id_vec ways_in = {0};
+    uint32_t undoable = undoing_order(layout, &ways_in);
+    VEC_EACH (index, ways_in)
+        add_way_in(&writing, *index);
+    VEC_FREE(ways_in);
     unit.probe_count = (uint32_t)draft->probes.count - unit.first_probe;
-    if (!wishes->hooked && layout_is_reversible(layout))
-        unit.restorable_sites = (uint32_t)draft->sites.count - unit.first_site;
-    // Holes stay: a thread may be about to run one.
+    unit.restorable_sites = wishes->hooked ? 0 : undoable;
     for (uint32_t i = 0; i < count; i++)
         if (layout->steps.items[i].is_narrow && layout_is_door(layout, i))
             add_site_to(&writing, layout->steps.items[i].hole, long_jump, writing.labels[i].outer);

@@ -1,6 +1,6 @@
 #include "capture/chunk.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include "base/files.h"
 
@@ -9,7 +9,7 @@
 
 static uint32_t checksum_of(const uint8_t *data, size_t size)
 {
-    return (uint32_t)crc32(0, data, (unsigned)size);
+    return libdeflate_crc32(0, data, size);
 }
 
 void chunk_pack(ZSTD_CCtx *packer, struct chunk *chunk, struct bytes content, size_t split,

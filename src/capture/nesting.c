@@ -7,6 +7,7 @@ typedef VEC(struct slice) slice_vec;
 
 struct track_nesting {
     uint32_t id, process;
+    const struct track_nesting *parent; // NULL for the system
     uint64_t stack_low, stack_high;
     slice_vec open;
     struct moment now;
@@ -21,24 +22,31 @@ struct suspended {
 
 static const struct bytes no_arguments;
 
-static struct track_nesting *track_of(struct nesting *nesting, uint64_t id)
+static NOINLINE struct track_nesting *track_begin(struct nesting *nesting, uint64_t id);
+
+static ALWAYS_INLINE struct track_nesting *track_of(struct nesting *nesting, uint64_t id)
 {
-    struct track_nesting **place = VEC_REACH(nesting->tracks, id);
-    if (UNLIKELY(!*place)) {
-        const struct track_item *item = track_at(nesting->catalog, id);
-        *place = NEW(struct track_nesting);
-        **place = (struct track_nesting){.id = (uint32_t)id,
-                                         .process = (uint32_t)item->parent,
-                                         .stack_low = item->stack_low,
-                                         .stack_high = item->stack_high};
-    }
-    return *place;
+    struct track_nesting *track = id < nesting->tracks.count ? nesting->tracks.items[id] : NULL;
+    return LIKELY(track) ? track : track_begin(nesting, id);
 }
 
-static bool is_stopped(struct nesting *nesting, const struct track_nesting *track)
+static struct track_nesting *track_begin(struct nesting *nesting, uint64_t id)
 {
-    const struct track_nesting *process = track_of(nesting, track->process);
-    return track->stopped || process->stopped || track_of(nesting, process->process)->stopped;
+    const struct track_item *item = track_at(nesting->catalog, id);
+    struct track_nesting *track = NEW(struct track_nesting);
+    *track = (struct track_nesting){.id = (uint32_t)id,
+                                    .process = (uint32_t)item->parent,
+                                    .parent = item->parent ? track_of(nesting, item->parent) : NULL,
+                                    .stack_low = item->stack_low,
+                                    .stack_high = item->stack_high};
+    return *VEC_REACH(nesting->tracks, id) = track;
+}
+
+static bool is_stopped(const struct track_nesting *track)
+{
+    while (track && !track->stopped)
+        track = track->parent;
+    return track;
 }
 
 static void advance(const struct nesting *nesting, struct track_nesting *track, uint64_t ns,
@@ -292,7 +300,7 @@ static void take_on_thread(struct nesting *nesting, struct track_nesting *track,
                            const struct event *event)
 {
     bool by_probe = event->kind <= EVENT_UNWOUND;
-    if (by_probe && UNLIKELY(is_stopped(nesting, track) ||
+    if (by_probe && UNLIKELY(is_stopped(track) ||
                              map_get(&nesting->demoted, key_pair(track->process, event->id))))
         return;
     uint16_t tail_chain = track->awaited_name ? settle_tail(nesting, track, event) : 0;

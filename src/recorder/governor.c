@@ -17,6 +17,9 @@
 // With fewer, a function's rate is not known.
 #define MIN_HITS 64
 #define SLOW_PATH_COST 2
+// Reading an event back at the end of the run, in units of a probe's cost.
+#define SUMMARY_COST 1.5
+#define EXPORT_COST 4.0
 
 struct busy_unit {
     uint32_t unit, hits;
@@ -126,6 +129,12 @@ static void forget_half(struct allowance *allowance)
     allowance->window_ns /= 2;
 }
 
+static double cost_afterwards(const struct settings *settings)
+{
+    bool exports = strcmp(settings->export_formats, "none") != 0 && !settings->summary_only;
+    return (settings->quiet ? 0 : SUMMARY_COST) + (exports ? EXPORT_COST : 0);
+}
+
 void governor_check(struct recorder *recorder, struct process *process)
 {
     struct allowance *allowance = &process->space.allowance;
@@ -137,7 +146,7 @@ void governor_check(struct recorder *recorder, struct process *process)
     double probe_ns =
         (double)fact_value(recorder->catalog, FACT_PROBE_COST_PS) / 1000 * COST_IN_PRACTICE;
     double event_ns =
-        probe_ns +
+        probe_ns * (1 + cost_afterwards(recorder->settings)) +
         fmin((double)recorder->probe_drain_ns / (double)recorder->probe_events, 2 * probe_ns);
     uint64_t cpu_ns = sys_clock_ns(clock);
     double used_ns = allowance->cpu_ns ? (double)excess(cpu_ns, allowance->cpu_ns) : 0,

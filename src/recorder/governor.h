@@ -1,7 +1,8 @@
 // Keeps what tracing costs a process under the cap, by switching off its busiest probes.
 //
 // A process earns credit in proportion to its own work and spends it on events, the recorder's
-// share included. In debt, it loses the functions that fired most of late.
+// share and the summary's and export's included. In debt, it loses the functions that fired most of
+// late.
 #pragma once
 #include "recorder/state.h"
 

@@ -55,7 +55,7 @@ static struct rule read_expression(struct cursor *in, enum rule_kind kind)
     if (code.size > UINT16_MAX)
         cursor_fail(in);
     return (struct rule){
-        .kind = kind, .expression_size = (uint16_t)code.size, .expression = code.data};
+        .kind = (uint8_t)kind, .expression_size = (uint16_t)code.size, .expression = code.data};
 }
 
 static void change_register(struct cfi_walk *walk, struct cursor *in, uint8_t op, uint64_t number)

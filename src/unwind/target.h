@@ -34,6 +34,7 @@ static inline bool target_read(struct unwind_target *target, uint64_t address, u
 {
     if (LIKELY(address >= target->direct_low && address < target->direct_high &&
                target->direct_high - address >= sizeof *word)) {
+        // NOLINTNEXTLINE(clang-analyzer-unix.cstring.NullArg): no stack begins at 0
         __builtin_memcpy(word, (const void *)address, sizeof *word);
         return true;
     }

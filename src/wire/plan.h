@@ -8,6 +8,7 @@
 // Rewritten files embed it, so a change to this layout needs a new NOTE_PLAN type.
 #pragma once
 #include "bare/compiler.h"
+#include "bare/cpu_x86_64.h"
 
 // Types of the ELF notes named "kymo". Type 1 belongs to kymo/user.h.
 #define NOTE_OWNER "kymo"
@@ -26,6 +27,12 @@ struct plan_site {
     uint8_t ends_in_distance; // its last four bytes point into the code
     uint8_t before[PLAN_SITE_MAX_BYTES], after[PLAN_SITE_MAX_BYTES];
 };
+
+// Whether one store can change it, so that a running thread sees the old bytes or the new ones.
+static inline bool plan_site_is_atomic(uint64_t address, unsigned size)
+{
+    return address % CPU_CACHE_LINE_BYTES + size <= CPU_CACHE_LINE_BYTES;
+}
 
 // From `code_offset` on, a stack walk continues as if at `address`, with `stack_bytes` popped.
 struct plan_place {
@@ -51,7 +58,7 @@ struct plan_probe {
     uint16_t unused;
 };
 
-// One function. Its first `restorable_sites` sites can be undone one by one while it runs.
+// One function. Its first `restorable_sites` sites can be undone in turn while it runs.
 struct plan_unit {
     uint32_t first_probe, probe_count;
     uint32_t first_site, restorable_sites;

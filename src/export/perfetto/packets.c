@@ -2,26 +2,21 @@
 
 void packets_open(struct packets *packets, FILE *out)
 {
-    *packets = (struct packets){out};
-    deflateInit(&packets->packer, Z_BEST_SPEED);
+    *packets = (struct packets){out, .packer = libdeflate_alloc_compressor(1)};
 }
 
 void packets_flush(struct packets *packets)
 {
-    z_stream *packer = &packets->packer;
     struct buffer *packed = &packets->packed;
     if (!packets->batch.count)
         return;
     packed->count = 0;
     PROTO_MESSAGE (packed, TRACE_PACKET) {
         PROTO_MESSAGE (packed, PACKET_COMPRESSED) {
-            deflateReset(packer);
-            packer->next_in = packets->batch.items;
-            packer->avail_in = (unsigned)packets->batch.count;
-            packer->avail_out = (unsigned)deflateBound(packer, packets->batch.count);
-            packer->next_out = buffer_room(packed, packer->avail_out);
-            deflate(packer, Z_FINISH);
-            packed->count += packer->total_out;
+            size_t room = libdeflate_zlib_compress_bound(packets->packer, packets->batch.count);
+            uint8_t *to = buffer_room(packed, room);
+            packed->count += libdeflate_zlib_compress(packets->packer, packets->batch.items,
+                                                      packets->batch.count, to, room);
         }
     }
     fwrite(packed->items, 1, packed->count, packets->out);
@@ -32,7 +27,7 @@ void packets_flush(struct packets *packets)
 void packets_close(struct packets *packets)
 {
     packets_flush(packets);
-    deflateEnd(&packets->packer);
+    libdeflate_free_compressor(packets->packer);
     buffer_free(&packets->batch);
     buffer_free(&packets->packed);
     map_free(&packets->interned);

@@ -1,7 +1,7 @@
 // A trace being written: packets are gathered, and go out in compressed batches.
 #pragma once
+#include <libdeflate.h>
 #include <stdio.h>
-#include <zlib.h>
 
 #include "base/map.h"
 #include "export/perfetto/fields.h"
@@ -10,7 +10,7 @@
 struct packets {
     FILE *out;
     struct buffer batch, packed;
-    z_stream packer;
+    struct libdeflate_compressor *packer;
     uint64_t written_bytes;
     uint32_t machine; // of the packets to come
     uint32_t sequences;

@@ -51,6 +51,5 @@ static ALWAYS_INLINE void proto_end(struct buffer *out, size_t start)
 #define PROTO_MESSAGE(out, field) PROTO_MESSAGE_AS(out, field, PROTO_NAME(__LINE__))
 #define PROTO_NAME(line) PROTO_JOIN(message_start_, line)
 #define PROTO_JOIN(a, b) a##b
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define PROTO_MESSAGE_AS(out, field, start) \
-    for (size_t start = proto_begin(out, field); start; proto_end(out, start), start = 0)
+    for (size_t start = proto_begin(out, field); start; proto_end(out, start), (start) = 0)
