@@ -32,6 +32,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/kymo)
 
 sources_in(agent_sources sources agent unwind wire)
+list(FILTER agent_sources EXCLUDE REGEX /tool/[^/]*$)
 add_library(agent SHARED ${agent_sources})
 set_target_properties(agent PROPERTIES OUTPUT_NAME kymo C_VISIBILITY_PRESET hidden
                       LINK_DEPENDS ${CMAKE_SOURCE_DIR}/src/agent/exports.map)
@@ -42,6 +43,17 @@ target_link_options(agent PRIVATE -nostartfiles
     LINKER:-z,initfirst,-z,now,-z,nodelete,-z,defs,-Bsymbolic,--version-script=${CMAKE_SOURCE_DIR}/src/agent/exports.map)
 
 find_package(Threads REQUIRED)
+
+# A source that needs libc, or that a runtime loads as its tool, is a library of its own.
+file(GLOB tool_folders RELATIVE ${CMAKE_SOURCE_DIR}/src/sources CONFIGURE_DEPENDS src/sources/*/tool)
+foreach(folder IN LISTS tool_folders)
+    get_filename_component(name ${folder} DIRECTORY)
+    sources_in(tool_sources sources/${folder})
+    add_library(kymo-${name} MODULE ${tool_sources})
+    set_target_properties(kymo-${name} PROPERTIES C_VISIBILITY_PRESET hidden)
+    target_link_libraries(kymo-${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    install(TARGETS kymo-${name} LIBRARY DESTINATION lib/kymo)
+endforeach()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate)
 find_library(ZYDIS Zydis)

@@ -20,6 +20,7 @@ OUTPUT = Path("out")
 class Outcome:
     wall_s: float
     cpu_s: float  # of the command and all that it started
+    peak_mb: float  # of the largest of those
     stdout: str
 
 
@@ -34,18 +35,19 @@ def run_beside(command: Sequence[object]) -> Outcome:
     start_s, cpu_s = time.perf_counter(), 0.0
     with open("stdout", "w") as stdout, open("stderr", "w") as stderr:
         process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
-    wall_s = 0.0
+    wall_s = peak_mb = 0.0
     while True:
         try:
             pid, status, usage = os.wait4(-1, 0)
         except ChildProcessError:
             break
         cpu_s += usage.ru_utime + usage.ru_stime
+        peak_mb = max(peak_mb, usage.ru_maxrss / 1000)
         if pid == process.pid:
             wall_s, process.returncode = time.perf_counter() - start_s, status
     if process.returncode:
         raise SystemExit(f"{command} failed: {Path('stderr').read_text()}")
-    return Outcome(wall_s, cpu_s, Path("stdout").read_text(errors="replace"))
+    return Outcome(wall_s, cpu_s, peak_mb, Path("stdout").read_text(errors="replace"))
 
 
 def output_bytes() -> int:

@@ -1,3 +1,4 @@
+import fcntl
 import os
 import shutil
 import tempfile
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, ROOT, Kymo, execute, need
+from mpi import FAMILIES, Mpi
 
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
 
@@ -67,3 +69,18 @@ def kymo(build_folder, tmp_path, monkeypatch):
     yield Kymo(build_folder / "bin" / "kymo", tmp_path)
     reports = [path.read_text() for path in tmp_path.glob("sanitizer.*")]
     assert not reports, reports[0]
+
+
+@pytest.fixture(params=FAMILIES)
+def mpi(request, kymo, build):
+    return Mpi(request.param, kymo, build)
+
+
+@pytest.fixture(autouse=True)
+def turn(request, build_folder):
+    """A test that is marked `alone` has the processors to itself."""
+    with open(build_folder / "tests.queue", "w") as queue, open(build_folder / "tests.lock", "w") as lock:
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        fcntl.flock(lock, fcntl.LOCK_EX if "alone" in request.keywords else fcntl.LOCK_SH)
+        queue.close()
+        yield

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -52,6 +53,16 @@ def assert_refused(result, status, *words):
         assert str(word) in result.stderr
 
 
+def told(result):
+    """The figures that a program printed with tell_ns."""
+    return {name: int(value) for name, value in re.findall(r"(?m)^(\S+) (-?\d+)$", result.stdout)}
+
+
+def line_of(source, text):
+    lines = (PROGRAMS / source).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if line.endswith(text))
+
+
 class Rows(list):
     def named(self, name, column="name"):
         found = [row for row in self if row[column] == name]
@@ -95,12 +106,14 @@ class Run:
             by_path[by_id[row["id"]]] = row
         return by_path
 
+    def export(self, trace):
+        assert self.kymo("export", self.folder, "--format", "perfetto", "-o", trace).returncode == 0
+        return trace
+
     def sql(self, *queries, trace=None):
         """Loads the trace in Perfetto's own processor, which must find nothing wrong."""
         need("node", "micromamba")
-        if not trace:
-            trace = self.folder / "full.pftrace"
-            assert self.kymo("export", self.folder, "--format", "perfetto", "-o", trace).returncode == 0
+        trace = trace or self.export(self.folder / "full.pftrace")
         separated = [part for query in queries for part in (query, "select '----'")]
         result = execute([ROOT / "tests/tools/perfetto-sql", "--check", "--no-header", trace, *separated], timeout=600)
         assert result.returncode == 0, result.stderr
@@ -132,7 +145,7 @@ class Kymo:
     def record(self, *command, flags=(), status=0, **options):
         run = self.next_run()
         run.result = self("run", "-o", run.folder, "--export", "none", *flags, "--", *command, **options)
-        assert run.result.returncode == status, run.result.stderr
+        assert status in (run.result.returncode, None), run.result.stderr
         return run
 
     def trace(self, *command, flags=(), **options):

@@ -22,7 +22,7 @@ def test_regions_with_arguments_counters_and_links(kymo, build):
     assert outer == [(-3, 0.5, 'a "b"', 1)]
     assert steps == [(30, 3, 2, "regions")]
     assert queue == [(10,), (20,), (30,)]
-    assert (flows, unfinished, memory) == ([(1,)], [(0,)], [(1,)])
+    assert (flows, unfinished, memory) == ([(2,)], [(0,)], [(1,)])  # one arrow starts the thread
 
 
 def test_samples_and_flame_chart(kymo, build):

@@ -8,7 +8,7 @@ def test_regions_counters_and_instants(kymo, build, flags):
     assert run.result.stdout == "1\n"
     rows = run.functions()
     expected = {"outer": 1, "nap": 3, "item": 3, "halfway": 1, "first": 1, "second \ufffd,\n": 1, "step": 30}
-    assert rows.calls() == expected
+    assert rows.calls() == {**expected, "pthread_create": 1, "pthread_join": 1}
     nap, outer = rows.named("nap"), rows.named("outer")
     assert nap["min_ns"] >= 20 * MS
     assert nap["max_ns"] >= 60 * MS

@@ -28,6 +28,7 @@ __attribute__((visibility("default"))) long kymo_attach_process(const struct tic
     thread_drop_spares();
     agent.ticket = *ticket;
     agent.standalone_pid = 0;
+    agent.arguments = agent.environment = NULL;
     if (!session_join(HELLO_ATTACH, NULL))
         return ATTACH_NO_RECORDER;
 

@@ -3,18 +3,30 @@
 //
 // Cancellation and exceptions unwind through replacements, so they hold nothing across the call.
 #pragma once
-#include "bare/compiler.h"
+#include "agent/names.h"
+
+#define MAX_HOOKS 1024
 
 struct hook {
     const char *name;
     void *replacement;    // NULL only finds the function
     const char *modules;  // prefixes of file names, each ended by a zero; then another zero
     unsigned until_glibc; // if set, only for 2.N with N below it
-    void *original;       // NULL until found
-    uint64_t address;     // of the real function
+    const bool *wanted;   // if set, only while this option is
+    const bool *reports; // if set and true, it makes each call a slice, so probes would count twice
+    bool is_traced;      // the user asked for probes on it, and this hook stands in for them
+    void *original;      // NULL until found
+    uint64_t address;    // of the real function
+    struct label label;
 };
 
 #define IN_LIBC .modules = "libc.so\0libc-2.\0libpthread\0"
+
+#define ALWAYS_REPORTS       \
+    .reports = &(const bool) \
+    {                        \
+        true                 \
+    }
 
 #define HOOK_ENTRY(function, ...)                                                             \
     static struct hook hook_##function = {.name = #function, __VA_ARGS__};                    \
@@ -28,6 +40,10 @@ struct hook {
     static result replace_##function parameters;                                  \
     HOOK_ENTRY(function, .replacement = (void *)replace_##function, __VA_ARGS__); \
     static result replace_##function parameters
+
+// One signature serves all functions whose arguments and result are integers or pointers.
+#define WORDS (long a, long b, long c, long d, long e, long f)
+typedef long word_function WORDS;
 
 #define ORIGINAL(function) ((__typeof__(&(function)))hook_##function.original)
 

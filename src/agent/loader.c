@@ -10,8 +10,6 @@
 #include "agent/stack.h"
 #include "agent/thread.h"
 
-#define HOOK_NAMES_BYTES (3 * KIB)
-
 // From glibc 2.35 on, each namespace of dlmopen has one of these.
 struct namespace
 {
@@ -148,31 +146,40 @@ static unsigned glibc_minor_version(void)
     return minor;
 }
 
-static bool hook_applies(const struct hook *hook, const struct module *module)
+static bool hook_applies(const struct hook *hook, const char *file_name)
 {
-    if (hook->address || (hook->until_glibc && glibc_minor_version() >= hook->until_glibc))
+    if (hook->address || (hook->wanted && !*hook->wanted) ||
+        (hook->until_glibc && glibc_minor_version() >= hook->until_glibc))
         return false;
     for (const char *prefix = hook->modules; *prefix; prefix += text_length(prefix) + 1)
-        if (text_after(text_base_name(module->name), prefix))
+        if (text_after(file_name, prefix))
             return true;
     return false;
 }
 
 static void ask_for_plan(struct module *module)
 {
+    const char *file_name = text_base_name(module->name);
+    size_t count = MIN((size_t)(__stop_hooks - __start_hooks), MAX_HOOKS),
+           text_bytes = text_length(module->name) + 1;
+    for (size_t i = 0; i < count; i++) {
+        if (hook_applies(__start_hooks[i], file_name)) {
+            module->hooks_asked[i / 64] |= UINT64_C(1) << i % 64;
+            text_bytes += sizeof HOOK_REPLACE + text_length(__start_hooks[i]->name) + 1;
+        }
+    }
     module->announced = true;
-    module->letter =
-        letter_begin(REQUEST_MODULE_LOADED, text_length(module->name) + HOOK_NAMES_BYTES);
+    module->letter = letter_begin(REQUEST_MODULE_LOADED, text_bytes);
     if (!module->letter.request)
         return;
     module->letter.request->module = module->identity;
     letter_add_text(&module->letter, module->name);
-    for (size_t i = 0; __start_hooks + i < __stop_hooks && i < 64 * COUNT_OF(module->hooks_asked);
-         i++) {
-        const struct hook *hook = __start_hooks[i];
-        if (hook_applies(hook, module)) {
-            module->hooks_asked[i / 64] |= UINT64_C(1) << i % 64;
-            letter_add_text(&module->letter, hook->replacement ? HOOK_REPLACE : HOOK_LOCATE);
+    for (size_t i = 0; i < count; i++) {
+        if (module->hooks_asked[i / 64] >> i % 64 & 1) {
+            const struct hook *hook = __start_hooks[i];
+            letter_add_text(&module->letter, !hook->replacement                ? HOOK_LOCATE
+                                             : hook->reports && *hook->reports ? HOOK_REPORT
+                                                                               : HOOK_REPLACE);
             letter_add_text(&module->letter, hook->name);
         }
     }

@@ -3,20 +3,20 @@
 // Only code that holds the loader's lock changes it: it publishes a new table, and frees the old
 // one when no reader is left.
 #pragma once
-#include "agent/session.h"
+#include "agent/hook.h"
 #include "unwind/target.h"
 
 struct module {
     struct module *next;
     struct module_identity identity;
     struct unwind_module unwind;
-    const char *name;        // the loader's
-    uint64_t dynamic;        // the address of its dynamic section, by which it is recognized
-    struct plan *plan;       // in a mapping of ours, unless the file was rewritten
-    struct letter letter;    // while the recorder's answer is due
-    uint64_t hooks_asked[4]; // a bit for each entry of the hook table
-    bool permanent;          // cannot be unloaded
-    bool seen;               // in the latest scan
+    const char *name;     // the loader's
+    uint64_t dynamic;     // the address of its dynamic section, by which it is recognized
+    struct plan *plan;    // in a mapping of ours, unless the file was rewritten
+    struct letter letter; // while the recorder's answer is due
+    uint64_t hooks_asked[MAX_HOOKS / 64]; // a bit for each entry of the hook table
+    bool permanent;                       // cannot be unloaded
+    bool seen;                            // in the latest scan
     bool announced;
     bool plan_pending; // fetched, but not yet written into the module
     bool patched;      // by us, in memory

@@ -1,16 +1,21 @@
 #include "agent/names.h"
 
+#include "agent/intern.h"
 #include "bare/hash.h"
 
-// Tables never move, so readers need no lock: when one has no room nearby, the next is tried.
-#define FIRST_TABLE_SLOTS UINT64_C(512)
-#define PROBES_PER_TABLE 8
+struct wanted_name {
+    struct interning base;
+    enum name_category category;
+    const char *text;
+    uint64_t address;
+    size_t size;
+};
 
-static bool name_matches(arena_ref ref, enum name_category category, const char *text)
+static ALWAYS_INLINE bool name_is(arena_ref ref, enum name_category category, const char *text,
+                                  uint64_t address)
 {
-    struct arena_view *arena = &agent.session->arena;
-    const struct wire_name *name = arena_at(arena, ref, sizeof *name);
-    if (!name || name->category != category)
+    const struct wire_name *name = arena_at(&agent.session->arena, ref, sizeof *name);
+    if (!name || name->category != category || name->address != address)
         return false;
     // Stored names hold no zero, so this stops within `text` too.
     size_t size = name->size, i = 0;
@@ -19,66 +24,60 @@ static bool name_matches(arena_ref ref, enum name_category category, const char 
     return i == size && (!text[i] || size == WIRE_NAME_MAX_BYTES);
 }
 
-static arena_ref name_store(enum name_category category, const char *text, size_t size)
+static bool name_matches(const struct interning *base, arena_ref ref)
 {
+    const struct wanted_name *wanted = (const struct wanted_name *)base;
+    return name_is(ref, wanted->category, wanted->text, wanted->address);
+}
+
+static arena_ref name_store(const struct interning *base)
+{
+    const struct wanted_name *wanted = (const struct wanted_name *)base;
     struct arena_view *arena = &agent.session->arena;
-    arena_ref ref = arena_carve(arena, sizeof(struct wire_name) + size + 1);
-    struct wire_name *name = arena_at(arena, ref, sizeof *name + size + 1);
+    arena_ref ref = arena_carve(arena, sizeof(struct wire_name) + wanted->size + 1);
+    struct wire_name *name = arena_at(arena, ref, sizeof *name + wanted->size + 1);
     if (!name)
         return 0;
-    *name = (struct wire_name){(uint16_t)size, (uint16_t)category};
-    memcpy(name->text, text, size);
+    *name = (struct wire_name){wanted->address, (uint16_t)wanted->size, (uint16_t)wanted->category};
+    memcpy(name->text, wanted->text, wanted->size);
     return ref;
 }
 
-static uint64_t *table_get(unsigned level, size_t slots)
-{
-    uint64_t *table = LOAD(agent.session->name_tables[level]), *fresh;
-    if (table || !(fresh = memory_wiped_on_fork(slots * sizeof *table)))
-        return table;
-    if (COMPARE_SWAP(agent.session->name_tables[level], table, fresh))
-        return fresh;
-    sys_unmap(fresh, slots * sizeof *table);
-    return table;
-}
-
-// A slot holds the upper half of the hash above the reference.
-static NOINLINE arena_ref name_find_or_add(enum name_category category, const char *text)
+static NOINLINE arena_ref name_find_or_add(enum name_category category, const char *text,
+                                           uint64_t address)
 {
     size_t size = 0;
     while (size < WIRE_NAME_MAX_BYTES && text[size])
         size++;
-    uint64_t hash = hash_word(hash_bytes(text, size) + category);
-    arena_ref stored = 0;
-    for (unsigned level = 0; level < NAME_TABLES; level++) {
-        size_t slots = FIRST_TABLE_SLOTS << (2 * level);
-        uint64_t *table = table_get(level, slots);
-        for (size_t i = 0; table && i < PROBES_PER_TABLE; i++) {
-            uint64_t *slot = &table[(hash + i) % slots], seen = LOAD(*slot);
-            if (!seen) {
-                if (!stored && !(stored = name_store(category, text, size)))
-                    return 0;
-                if (COMPARE_SWAP(*slot, seen, hash >> 32 << 32 | stored))
-                    return stored;
-            }
-            if (seen >> 32 == hash >> 32 && name_matches((arena_ref)seen, category, text))
-                return (arena_ref)seen;
-        }
-    }
-    return stored;
+    uint64_t hash = hash_word(hash_bytes(text, size) + category + (address << 8));
+    struct wanted_name wanted = {{hash, name_matches, name_store}, category, text, address, size};
+    return intern(&wanted.base);
+}
+
+arena_ref name_intern_at(enum name_category category, const char *text, uint64_t address)
+{
+    // The text's address is only a guess, since a buffer may hold another name by now.
+    struct session *session = agent.session;
+    arena_ref *guess = &session->names_by_address[hash_word((uintptr_t)text + address) %
+                                                  COUNT_OF(session->names_by_address)];
+    arena_ref ref = LOAD(*guess);
+    if (LIKELY(name_is(ref, category, text, address)))
+        return ref;
+    ref = name_find_or_add(category, text, address);
+    STORE(*guess, ref);
+    return ref;
 }
 
 arena_ref name_intern(enum name_category category, const char *text)
 {
-    // The address is only a guess, since a buffer may hold another name by now.
-    struct session *session = agent.session;
-    arena_ref *guess =
-        &session
-             ->names_by_address[hash_word((uintptr_t)text) % COUNT_OF(session->names_by_address)];
-    arena_ref ref = LOAD(*guess);
-    if (LIKELY(name_matches(ref, category, text)))
-        return ref;
-    ref = name_find_or_add(category, text);
-    STORE(*guess, ref);
+    return name_intern_at(category, text, 0);
+}
+
+arena_ref label_fill(struct label *label, enum name_category category, const char *text,
+                     uint64_t address)
+{
+    arena_ref ref = name_find_or_add(category, text, address);
+    if (ref)
+        STORE(label->cached, (uint64_t)agent.generation << 32 | ref);
     return ref;
 }

@@ -115,6 +115,7 @@ static void bind_hooks(struct module *module, bool replace)
         if (is_first) {
             hook->address = address;
             hook->original = original;
+            hook->is_traced = answer->is_traced;
             module->permanent = true;
         }
         if (placed)

@@ -1,6 +1,7 @@
 #include "agent/probe.h"
 
 #include "agent/lane.h"
+#include "agent/meters.h"
 #include "agent/patch.h"
 #include "agent/signals.h"
 
@@ -19,7 +20,9 @@ __attribute__((visibility("hidden"))) void probe_record(uint32_t tag, uint64_t s
 uint64_t probe_routine(enum plan_slot slot)
 {
     if (slot == PLAN_SLOT_EVENT)
-        return (uintptr_t)(agent.options.use_cycle_counter ? probe_event : probe_slow);
+        return (uintptr_t)(agent.options.use_cycle_counter && !agent.options.meters_regions
+                               ? probe_event
+                               : probe_slow);
     return (uintptr_t)(slot == PLAN_SLOT_JUMP ? probe_jump : probe_count);
 }
 
@@ -62,6 +65,8 @@ void probe_record(uint32_t tag, uint64_t sp, uint64_t target)
     if (!thread || !thread_is_recording(thread))
         return;
 
+    if (agent.options.meters_regions && thread->tid)
+        meters_charge_region(thread);
     size_t bytes = target ? 2 * RECORD_BYTES : RECORD_BYTES;
     struct lane *lane = lane_claim(thread);
     struct record *record = lane ? lane_reserve(thread, lane, bytes) : NULL;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 
+#include "agent/meters.h"
 #include "agent/patch.h"
 #include "agent/signals.h"
 #include "agent/stack.h"
@@ -19,16 +20,7 @@ bool sampler_sent(const siginfo_t *info)
 
 static bool arm_perf(struct thread *thread)
 {
-    // Counting kernel time too would interrupt threads that are about to sleep.
-    struct perf_event_attr event = {
-        .type = PERF_TYPE_SOFTWARE,
-        .size = PERF_ATTR_SIZE_VER5,
-        .config = PERF_COUNT_SW_TASK_CLOCK,
-        .sample_period = agent.options.sample_period_ns,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
-    };
-    long fd = SYS(perf_event_open, &event, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    long fd = counter_open(&agent.options.trigger, agent.options.trigger_period);
     if (fd < 0)
         return false;
     struct f_owner_ex owner = {F_OWNER_TID, thread->tid};
@@ -107,13 +99,17 @@ static void take_sample(void *context)
     thread->sampled_cpu_ns = cpu_ns;
     bool is_first = !thread->sampled_before;
     thread->sampled_before = true;
-    if (!thread_is_recording(thread))
+    if (!thread_is_recording(thread)) {
+        if (agent.options.meters_regions)
+            meters_charge_sample(thread, false);
         return;
+    }
 
     if (!thread->lanes->perf_page && is_first) {
         // The first comes early, and makes up for the time after the last.
         event.weight_ns = MAX(event.weight_ns, MAX(period_ns, agent.options.kernel_tick_ns));
-    } else if (thread->lanes->perf_page && event.weight_ns > period_ns * 7 / 4) {
+    } else if (thread->lanes->perf_page && !*agent.options.trigger.name &&
+               event.weight_ns > period_ns * 7 / 4) {
         // The periods that gave no signal ended in the kernel.
         event.weight_ns -= period_ns;
         stack_record(&event);
@@ -123,6 +119,8 @@ static void take_sample(void *context)
     registers_from_signal(&registers, context);
     event.registers = &registers;
     stack_record(&event);
+    if (agent.options.meters_regions)
+        meters_charge_sample(thread, true);
     FETCH_ADD(arena_header(&agent.session->arena)->sampling_ticks, ticks_now() - event.ticks);
 }
 

@@ -10,7 +10,7 @@
 #define WAIT_SLICE_NS (50 * NS_PER_MS)
 
 static struct session no_session = {.pid = -1};
-struct agent agent = {.session = &no_session};
+struct agent agent = {.session = &no_session, .generation = 1};
 
 int __vdso_clock_gettime(clockid_t clock, struct timespec *time);
 LOCATE(__vdso_clock_gettime, .modules = "linux-vdso\0");
@@ -92,6 +92,8 @@ static bool adopt_welcome(const struct welcome *welcome, const int descriptors[2
     }
     if (!arena_open(&agent.session->arena, descriptors[0], welcome->arena_bytes))
         return false;
+    agent.generation++;
+    agent.joined_ticks = ticks_now();
     arena_header(&agent.session->arena)->stopped_since_ticks = agent.stopped ? ticks_now() : 0;
     return true;
 }

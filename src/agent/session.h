@@ -6,7 +6,7 @@
 #include "wire/record.h"
 #include "wire/session.h"
 
-#define NAME_TABLES 10
+#define INTERN_TABLES 10
 
 // Everything that is true of one process only.
 struct session {
@@ -21,7 +21,9 @@ struct session {
     uint32_t module_readers;
     uint32_t patching;
     bool wound_down; // the recorder is gone, and the probes are off
-    uint64_t *name_tables[NAME_TABLES];
+    struct state_slab *state_slab;
+    struct heap *heap;
+    uint64_t *intern_tables[INTERN_TABLES];
     arena_ref names_by_address[512];
 };
 
@@ -31,9 +33,12 @@ struct agent {
     struct job_page *job;
     struct agent_options options;
     struct ticket ticket;
-    bool stopped;         // by the user API
-    int standalone_pid;   // the process that started its own recorder
-    uintptr_t initial_sp; // of the main thread
+    uint32_t generation; // counts the sessions, so that references to an earlier arena can be told
+    uint64_t joined_ticks;
+    char **arguments, **environment; // as the program started with them; NULL after attaching
+    bool stopped;                    // by the user API
+    int standalone_pid;              // the process that started its own recorder
+    uintptr_t initial_sp;            // of the main thread
     uintptr_t vdso_address;
     size_t signal_frame_bytes;
     char path[PATH_MAX];

@@ -71,31 +71,35 @@ static struct unwound walk(const struct stack_event *event, uint64_t *addresses,
     return result;
 }
 
+struct walked_stack stack_walk(const struct stack_event *event)
+{
+    // At the far end of the private stack, where only the pages that are used get touched.
+    uint64_t *addresses = (uint64_t *)(event->thread->signal_stack + THREAD_SIGNAL_STACK_BYTES);
+    struct walked_stack stack = {addresses, 0, STACK_KERNEL};
+    if (event->innermost)
+        addresses[stack.count++] = event->innermost;
+    if (event->registers) {
+        struct unwound result = walk(event, addresses + stack.count,
+                                     MIN(agent.options.stack_depth, RECORD_MAX_FRAMES - 1));
+        stack.count += result.count;
+        stack.flags = (result.complete ? 0 : STACK_CUT) | (result.in_probe ? STACK_IN_PROBE : 0);
+    }
+    return stack;
+}
+
 void stack_record(void *argument)
 {
     const struct stack_event *event = argument;
-    // At the far end of the private stack, where only the pages that are used get touched.
-    uint64_t *addresses = (uint64_t *)(event->thread->signal_stack + THREAD_SIGNAL_STACK_BYTES);
-    size_t count = 0;
-    uint32_t flags = STACK_KERNEL;
-    if (event->innermost)
-        addresses[count++] = event->innermost;
-    if (event->registers) {
-        struct unwound result =
-            walk(event, addresses + count, MIN(agent.options.stack_depth, RECORD_MAX_FRAMES - 1));
-        count += result.count;
-        flags = (result.complete ? 0 : STACK_CUT) | (result.in_probe ? STACK_IN_PROBE : 0);
-    }
-
-    size_t payload_bytes = sizeof(struct record_stack) + count * sizeof *addresses;
+    struct walked_stack walked = stack_walk(event);
+    size_t payload_bytes = sizeof(struct record_stack) + walked.count * sizeof(uint64_t);
     struct lane *lane = &event->thread->lanes->lane[LANE_FOR_STACKS];
     struct record *record = lane_reserve(event->thread, lane, record_bytes_for(payload_bytes));
     if (!record)
         return;
-    *record = record_make(event->kind, flags, payload_bytes, event->ticks);
+    *record = record_make(event->kind, walked.flags, payload_bytes, event->ticks);
     struct record_stack *stack = (struct record_stack *)(record + 1);
     stack->weight_ns = event->weight_ns;
-    memcpy(stack->addresses, addresses, count * sizeof *addresses);
+    memcpy(stack->addresses, walked.addresses, walked.count * sizeof(uint64_t));
     lane_commit(lane, record_bytes_for(payload_bytes));
 }
 

@@ -16,7 +16,14 @@ size_t stack_walk_bytes(void);
 
 // Runs `function` on the thread's private stack.
 void stack_switch(struct thread *thread, void (*function)(void *), void *argument);
-// Takes a struct stack_event. Only on the private stack.
+struct walked_stack {
+    const uint64_t *addresses; // until the thread's next walk
+    size_t count;
+    uint32_t flags;
+};
+
+// These two only on the private stack. The second takes a struct stack_event.
+struct walked_stack stack_walk(const struct stack_event *event);
 void stack_record(void *argument);
 
 void stack_forget_rules(void);

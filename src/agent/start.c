@@ -94,6 +94,8 @@ __attribute__((constructor)) static void agent_start(UNUSED int argc, char **arg
     loader_scan(invited);
     if (!invited && !(env && wants_own_recorder(env) && standalone_start_recorder(env)))
         return;
+    agent.arguments = argv;
+    agent.environment = env;
     if (!session_join(HELLO_EXEC, argv))
         return;
 

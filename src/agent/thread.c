@@ -4,12 +4,12 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "agent/hook.h"
-#include "agent/lane.h"
 #include "agent/modules.h"
 #include "agent/sampler.h"
 #include "agent/signals.h"
+#include "agent/spans.h"
 #include "agent/stack.h"
+#include "bare/hash.h"
 
 #define MAX_SLAB_THREADS 64u
 #define MAX_MAIN_STACK_BYTES (1024 * MIB)
@@ -93,6 +93,7 @@ static void reap_dead_threads(void)
             continue;
         }
         sampler_disarm(thread);
+        meters_close(thread);
         for (int i = 0; i < LANES; i++)
             lane_close(&thread->lanes->lane[i]);
         if (thread->exec_memory)
@@ -113,7 +114,9 @@ static struct thread *thread_allocate(void)
         }
     }
     struct lanes *lanes = thread->lanes;
-    *lanes = (struct lanes){.seat = lanes->seat, .seat_ref = lanes->seat_ref};
+    struct lanes kept = {.seat = lanes->seat, .seat_ref = lanes->seat_ref};
+    memcpy(kept.spare_states, lanes->spare_states, sizeof kept.spare_states);
+    *lanes = kept;
     *thread = (struct thread){.lanes = lanes, .signal_stack = thread->signal_stack};
     return thread;
 }
@@ -173,6 +176,8 @@ static void thread_begin(struct thread *thread, uint64_t *mask)
         record_emit(thread, RECORD_SWITCH, 0, NULL, 0);
     if (agent.stopped && thread->serial == 1)
         record_emit(thread, RECORD_SWITCH, SWITCH_PROCESS, NULL, 0);
+    if (agent.options.meters_regions)
+        meters_open(thread);
     sampler_arm(thread);
 }
 
@@ -215,11 +220,6 @@ void thread_drop_spares(void)
     spare_top = 0;
 }
 
-static uint64_t timeval_to_ns(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_usec * NS_PER_US;
-}
-
 void thread_report_usage(struct thread *thread, enum usage_scope scope)
 {
     struct rusage usage = {0};
@@ -235,18 +235,25 @@ void thread_report_usage(struct thread *thread, enum usage_scope scope)
         .peak_bytes = (uint64_t)usage.ru_maxrss * KIB,
     };
     SYS(prctl, PR_GET_NAME, record.name);
+    if (agent.options.meters_regions && thread_is_recording(thread))
+        meters_charge_region(thread);
     record_emit(thread, RECORD_USAGE, scope, &record, sizeof record);
 }
 
 static NOINLINE void thread_enter(struct thread *thread)
 {
-    uint64_t mask = signals_block_all();
+    uint64_t link = thread->start_link, mask = signals_block_all();
     // A probe in libc may have adopted the thread on its way here.
     if (this_thread)
         spare_push(thread);
     else
         thread_begin(thread, &mask);
     signals_restore(mask);
+    if (link && thread_if_recording()) {
+        struct arguments arguments = {0};
+        ADD_ARGUMENT(&arguments, "thread start", ARGUMENT_LINK_TO, link);
+        emit(this_thread, RECORD_DETAIL, 0, &arguments);
+    }
 }
 
 static void *thread_main(void *state)
@@ -275,7 +282,7 @@ static size_t stack_bytes_for(const pthread_attr_t *attributes)
 
 HOOK(int, pthread_create,
      (pthread_t * handle, const pthread_attr_t *attributes, void *(*start)(void *), void *argument),
-     IN_LIBC)
+     IN_LIBC, .reports = &agent.options.lock_waits)
 {
     struct thread *creator = thread_current();
     struct thread *thread = creator && session_alive() ? thread_allocate() : NULL;
@@ -289,7 +296,15 @@ HOOK(int, pthread_create,
     thread->start_argument = argument;
     thread->stack_bytes = stack_bytes_for(attributes);
     thread->signals.blocked = creator->signals.blocked;
+    struct span span = {0};
+    if (agent.options.lock_waits) {
+        struct arguments arguments = {0};
+        thread->start_link = hash_word(ticks_now() ^ (uint64_t)creator->tid << 40);
+        ADD_ARGUMENT(&arguments, "thread start", ARGUMENT_LINK_FROM, thread->start_link);
+        span = span_begin(creator, hook_name(&hook_pthread_create, NAME_PTHREAD), &arguments);
+    }
     int error = ORIGINAL(pthread_create)(handle, attributes, thread_main, thread);
+    span_end(creator, span, NULL);
     if (error)
         spare_push(thread);
     return error;

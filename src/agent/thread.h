@@ -19,6 +19,17 @@ struct lane {
     bool is_open;
 };
 
+enum state_slot {
+    STATE_SPANS,
+    STATE_METERS,
+    STATE_LOCKS,
+    STATE_MPI,
+    STATE_OPENMP,
+    STATE_SLOTS,
+};
+
+#define LOCK_SITES 32
+
 // The part that a fork zeroes, which sends the child's first event down the slow path.
 struct __attribute__((aligned(64))) lanes {
     struct lane lane[LANES];
@@ -28,6 +39,8 @@ struct __attribute__((aligned(64))) lanes {
     int timer;       // its id plus one
     void *perf_page; // keeps the perf event alive
     int perf_fd;     // closed long ago, but its signals still name it
+    void *states[STATE_SLOTS], *spare_states[STATE_SLOTS];
+    uint64_t lock_sites[LOCK_SITES]; // where locks were last taken; here, to be one step from TLS
 };
 
 // What the program believes about the sampling signal and the alternate stack.
@@ -45,6 +58,11 @@ struct thread_waits {
     uint64_t checked_wall_ns, checked_cpu_ns, checked_switches;
 };
 
+struct open_counter {
+    int fd; // 0: none
+    uint64_t id;
+};
+
 // It lies above its two stacks: the alternate one for signals, and a private one for unwinding.
 struct thread {
     struct thread *next;
@@ -55,6 +73,7 @@ struct thread {
     uintptr_t stack_low, stack_high; // 0 if unknown
     void *(*start)(void *);
     void *start_argument;
+    uint64_t start_link; // the arrow from its creator, or 0
     size_t stack_bytes;
     bool leaving;
     bool stopped; // by the user API
@@ -63,6 +82,9 @@ struct thread {
     struct thread_signals signals;
     struct thread_waits waits;
     uint64_t regions_skipped; // a bit for each open user region, innermost lowest
+    uint64_t slices_paid_ticks;
+    struct open_counter counters[MAX_COUNTERS];
+    bool in_allocator;
     void *exec_memory;
     size_t exec_bytes;
 };
@@ -89,6 +111,21 @@ static inline bool thread_is_recording(const struct thread *thread)
 {
     return !(thread->stopped | agent.stopped | agent.job->paused);
 }
+
+// NULL if the thread is not recorded just now.
+static ALWAYS_INLINE struct thread *thread_if_recording(void)
+{
+    struct thread *thread = thread_current();
+    return thread && thread_is_recording(thread) ? thread : NULL;
+}
+
+void *thread_state_make(struct thread *thread, enum state_slot slot, size_t size);
+
+// Zeroed when the thread first asks, and again after a fork. NULL without memory.
+#define THREAD_STATE(thread, slot, type)            \
+    ((type *)(LIKELY((thread)->lanes->states[slot]) \
+                  ? (thread)->lanes->states[slot]   \
+                  : thread_state_make(thread, slot, sizeof(type))))
 
 static inline bool thread_stack_holds(const struct thread *thread, uintptr_t address)
 {

@@ -57,11 +57,20 @@ static void add_traced(struct call_tree *tree, const struct profile_part *part)
     }
 }
 
+bool call_tree_is_adrift(const struct call_tree *tree, uint32_t index)
+{
+    const struct call_node *node = &tree->nodes.items[index];
+    const struct known_function *function = &tree->profile->functions.items[node->function];
+    return function->source && function->kind == FUNCTION_CODE && node->figures.traced &&
+           (!tree->nodes.items[node->parent].function || call_tree_is_adrift(tree, node->parent));
+}
+
 uint32_t call_tree_anchor(struct call_tree *tree, const struct weighted_stack *stack)
 {
     uint32_t node = tree->traced_nodes.items[stack->part - tree->profile->parts.items]
                         .items[stack->weight->node];
-    return node ? node : call_tree_child(tree, 0, stack->track->scope);
+    return node && !call_tree_is_adrift(tree, node) ? node
+                                                    : call_tree_child(tree, 0, stack->track->scope);
 }
 
 void call_figures_add_stack(struct call_figures *figures, const struct weighted_stack *stack,

@@ -38,6 +38,8 @@ void call_tree_build(struct call_tree *tree, const struct profile *profile);
 void call_tree_free(struct call_tree *tree);
 // Finds or adds it. Below node 0, `function` is a scope.
 uint32_t call_tree_child(struct call_tree *tree, uint32_t parent, uint32_t function);
+// Whether it is a hooked call with no traced caller. Samples show better where those were made.
+bool call_tree_is_adrift(const struct call_tree *tree, uint32_t index);
 // The node that was open when the stack was sampled.
 uint32_t call_tree_anchor(struct call_tree *tree, const struct weighted_stack *stack);
 

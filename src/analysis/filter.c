@@ -43,7 +43,7 @@ struct error *filters_make(struct filter **filters, const capture_vec *run,
         return error_usage("--to must be later than --from");
     uint64_t run_start_ns = UINT64_MAX;
     VEC_EACH (capture, *run)
-        run_start_ns = MIN(run_start_ns, capture->start_ns + run_clock_shift(run, capture));
+        run_start_ns = MIN(run_start_ns, capture->start_ns + capture->shift_ns);
 
     bool any = false;
     VEC_EACH (capture, *run) {
@@ -52,8 +52,7 @@ struct error *filters_make(struct filter **filters, const capture_vec *run,
                 "%s was recorded with --summary-only, so it has no times to filter by",
                 capture->path);
         struct filter *filter = &(*filters)[capture - run->items];
-        uint64_t shift = run_clock_shift(run, capture),
-                 late_ns = capture->start_ns + shift - run_start_ns;
+        uint64_t shift = capture->shift_ns, late_ns = capture->start_ns + shift - run_start_ns;
         filter->from_ns = MAX(capture->start_ns + excess(settings->from, late_ns),
                               fact_value(&capture->catalog, FACT_KEPT_FROM_NS));
         filter->to_ns =

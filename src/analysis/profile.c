@@ -1,6 +1,9 @@
 #include "analysis/profile.h"
 
 #include "analysis/frames.h"
+#include "analysis/mpi.h"
+#include "bare/text.h"
+#include "capture/replay.h"
 #include "capture/totals.h"
 
 // A parked thread works less, and sleeps more, than these shares of its life.
@@ -24,6 +27,8 @@ static void number_functions(struct profile *profile, struct profile_part *part,
         part->functions[id] = (uint32_t)map_get(index, key);
         struct known_function *function = &profile->functions.items[part->functions[id]];
         function->partial |= item->demoted != 0;
+        if (item->source)
+            function->source = catalog_text(catalog, item->source);
         if (item->file && !function->file) {
             function->file = catalog_text(catalog, item->file);
             function->line = item->line;
@@ -65,10 +70,23 @@ static void sum_tracks(struct profile *profile, struct profile_part *part)
     }
 }
 
+static void sum_events(const struct settings *settings, const struct profile_part *part)
+{
+    struct catalog *catalog = &part->capture->catalog;
+    if (fact_value(catalog, FACT_REDUCED) && !settings->from && !settings->to)
+        return;
+    if (fact_value(catalog, FACT_REDUCED))
+        totals_forget(catalog);
+    struct totals totals;
+    totals_begin(&totals, catalog, part->filter->from_ns, part->filter->to_ns);
+    capture_replay(part->capture, totals_sink(&totals));
+    totals_end(&totals, part->capture->end_ns);
+}
+
 struct error *profile_load(struct profile *profile, capture_vec *run,
                            const struct settings *settings)
 {
-    *profile = (struct profile){settings, run};
+    *profile = (struct profile){settings, run, .mpi = NEW(struct mpi_analysis *)};
     TRY(filters_make(&profile->filters, run, settings));
     VEC_PUSH(profile->functions, {"", ""});
     VEC_PUSH(profile->scopes, {0});
@@ -76,10 +94,7 @@ struct error *profile_load(struct profile *profile, capture_vec *run,
     VEC_EACH (capture, *run) {
         struct profile_part part = {capture, &capture->catalog,
                                     &profile->filters[capture - run->items]};
-        struct totals totals;
-        totals_begin(&totals, &capture->catalog, part.filter->from_ns, part.filter->to_ns);
-        capture_replay(capture, totals_sink(&totals));
-        totals_end(&totals, capture->end_ns);
+        sum_events(settings, &part);
         frames_complete(&capture->catalog);
         number_functions(profile, &part, &function_index);
         sum_tracks(profile, &part);
@@ -98,6 +113,33 @@ void profile_free(struct profile *profile)
     VEC_FREE(profile->parts);
     VEC_FREE(profile->functions);
     VEC_FREE(profile->scopes);
+    mpi_analysis_free(*profile->mpi);
+    free(profile->mpi);
+}
+
+bool function_is_mpi(const struct known_function *function)
+{
+    return function->source && text_equal(function->source, SOURCE_MPI);
+}
+
+bool function_is_runtime(const struct known_function *function)
+{
+    static const char *const runtime_libraries[] = {
+        "libc.so",  "libc-2.",     "libpthread", "ld-",    "libstdc++", "libc++",
+        "libgcc_s", "libgfortran", "libgomp",    "libomp", "libiomp"};
+    for (size_t i = 0; i < COUNT_OF(runtime_libraries); i++)
+        if (text_after(function->module, runtime_libraries[i]))
+            return true;
+    return function_is_mpi(function) || text_after(function->name, "std::") ||
+           text_after(function->name, "__gthread_") || text_after(function->name, "__gnu_cxx::");
+}
+
+bool profile_counts_unsliced(const struct profile *profile, const struct profile_part *part,
+                             const struct tally_item *tally)
+{
+    const struct settings *settings = profile->settings;
+    return tally->kind == TALLY_CALLS && tally->function && part->filter->tracks[tally->track] &&
+           !settings->from && !settings->to && !settings->thread.count;
 }
 
 uint64_t profile_fact(const struct profile *profile, const char *name)
@@ -113,7 +155,7 @@ void scope_add_columns(const struct profile *profile, struct table *table)
     if (profile->settings->per != PER_RUN)
         TABLE_COLUMNS(table,
                       {"host", VALUE_TEXT, profile->parts.count > 1 ? COLUMN_PLAIN : COLUMN_MINOR},
-                      {"pid", VALUE_ID}, {"process", VALUE_TEXT});
+                      {"rank", VALUE_ID}, {"pid", VALUE_ID}, {"process", VALUE_TEXT});
     if (profile->settings->per == PER_THREAD)
         TABLE_COLUMNS(table, {"tid", VALUE_ID}, {"thread", VALUE_TEXT});
 }
@@ -128,12 +170,10 @@ void scope_put(const struct profile *profile, struct table *table, uint32_t scop
     track = track ? track : &nobody;
     bool is_thread = track->kind == TRACK_THREAD;
     table_put_text(table, catalog ? fact_text(catalog, FACT_HOST) : NULL);
+    const struct track_item *process = is_thread ? track_at(catalog, track->parent) : track;
+    table_put_number_if(table, process->ranks, process->rank);
     table_put_number_if(table, track->pid, track->pid);
-    table_put_text(
-        table,
-        track->pid
-            ? catalog_text(catalog, (is_thread ? track_at(catalog, track->parent) : track)->name)
-            : NULL);
+    table_put_text(table, track->pid ? catalog_text(catalog, process->name) : NULL);
     if (profile->settings->per == PER_THREAD) {
         table_put_number_if(table, is_thread, track->tid);
         table_put_text(table, is_thread ? catalog_text(catalog, track->name) : NULL);
@@ -153,9 +193,13 @@ void profile_each_stack(const struct profile *profile,
                 continue;
             frames_of_stack(part->catalog, stack.weight->stack, &stack.frames);
             stack.functions.count = 0;
-            VEC_EACH (frame, stack.frames)
+            VEC_EACH (frame, stack.frames) {
                 VEC_PUSH(stack.functions,
                          part->functions[frame_at(part->catalog, *frame)->function]);
+                if (profile->ends_stacks_at_mpi &&
+                    function_is_mpi(&profile->functions.items[VEC_LAST(stack.functions)]))
+                    stack.frames.count = stack.functions.count;
+            }
             take(context, &stack);
         }
     }

@@ -10,7 +10,12 @@ struct known_function {
     uint64_t line;
     enum function_kind kind;
     bool partial;
+    const char *source; // NULL unless one reports it
 };
+
+bool function_is_mpi(const struct known_function *function);
+// One that only passes on a wait or an allocation, which belongs to whoever called it.
+bool function_is_runtime(const struct known_function *function);
 
 // What rows are summed over: the run, a process or a thread.
 struct scope {
@@ -39,6 +44,8 @@ struct profile {
     VEC(struct profile_part) parts;
     VEC(struct known_function) functions; // 0 is none
     VEC(struct scope) scopes;
+    struct mpi_analysis **mpi; // see profile_mpi
+    bool ends_stacks_at_mpi;   // so that its spinning shows under the call that waits
 };
 
 // Sums the events into the captures' catalogs, so a run can be loaded only once. Free it even on
@@ -46,6 +53,11 @@ struct profile {
 MUST_USE struct error *profile_load(struct profile *profile, capture_vec *run,
                                     const struct settings *settings);
 void profile_free(struct profile *profile);
+
+// Whether the tally is of calls that have no slice, and that belong in the rows. They have no
+// thread and no time.
+bool profile_counts_unsliced(const struct profile *profile, const struct profile_part *part,
+                             const struct tally_item *tally);
 
 uint64_t profile_fact(const struct profile *profile, const char *name);
 // How long the track lived inside the time range.

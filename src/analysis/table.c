@@ -109,3 +109,10 @@ struct error *table_sort_by(struct table *table, const char *column_name)
         row->minor = false;
     return NULL;
 }
+
+void table_keep_major(struct table *table, size_t count)
+{
+    table_sort_by_rank(table);
+    for (size_t i = count; i < table->rows.count; i++)
+        table->rows.items[i].minor = true;
+}

@@ -17,8 +17,9 @@ enum value_type {
 
 enum column_role {
     COLUMN_PLAIN,
-    COLUMN_MINOR, // left out of text unless all is asked for
-    COLUMN_LABEL, // names the row
+    COLUMN_MINOR,  // left out of text unless all is asked for
+    COLUMN_LABEL,  // names the row
+    COLUMN_ALWAYS, // shown even if it is all zeros
 };
 
 struct column {
@@ -75,4 +76,6 @@ static inline const struct cell *table_cell(const struct table *table, const str
 // SIZE_MAX if there is none.
 size_t table_column(const struct table *table, const char *name);
 void table_sort_by_rank(struct table *table);
+// Sorts by rank, and makes all but the first rows minor.
+void table_keep_major(struct table *table, size_t count);
 MUST_USE struct error *table_sort_by(struct table *table, const char *column_name);

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "analysis/mpi.h"
 #include "analysis/views.h"
 #include "base/units.h"
 
@@ -8,6 +9,7 @@
 struct census {
     uint64_t processes, threads, samples, cut_samples, blocked_ns, nodes, demoted, damaged_chunks,
         file_bytes;
+    uint64_t ranks, ranks_expected, unsliced_calls;
     bool complete;
 };
 
@@ -16,6 +18,8 @@ static struct census take_census(const struct profile *profile)
     struct census census = {.complete = true};
     VEC_EACH (part, profile->parts) {
         for (uint32_t id = 1; id < track_count(part->catalog); id++) {
+            census.ranks += track_at(part->catalog, id)->ranks > 0;
+            census.ranks_expected = MAX(census.ranks_expected, track_at(part->catalog, id)->ranks);
             if (!part->filter->tracks[id])
                 continue;
             census.processes += track_at(part->catalog, id)->kind == TRACK_PROCESS;
@@ -25,8 +29,12 @@ static struct census take_census(const struct profile *profile)
             census.blocked_ns += part->tracks[id].blocked_ns;
         }
         census.nodes += node_count(part->catalog) - 1 + coverage_count(part->catalog) - 1;
+        for (uint32_t id = 1; id < tally_count(part->catalog); id++)
+            if (tally_at(part->catalog, id)->kind == TALLY_CALLS)
+                census.unsliced_calls += tally_at(part->catalog, id)->values[CALLS_COUNT];
         census.damaged_chunks += part->capture->damaged_chunks;
-        census.file_bytes += part->capture->readable_bytes;
+        census.file_bytes +=
+            part->capture->readable_end - part->capture->first_chunk + CAPTURE_HEADER_BYTES;
         census.complete &= part->capture->complete;
     }
     VEC_EACH (function, profile->functions)
@@ -70,6 +78,23 @@ static const char *why_empty(const struct profile *profile, const struct census 
     return "the program ended before the first sample; use --instrument, or a higher -f";
 }
 
+// Nodes tend to say the same.
+static void add_recorded_notes(const struct profile *profile, text_vec *notes)
+{
+    SCOPED(strings_free) struct strings texts = {0};
+    number_vec counts = {0};
+    VEC_EACH (part, profile->parts)
+        for (uint32_t id = 1; id < note_count(part->catalog); id++) {
+            const struct note_item *note = note_at(part->catalog, id);
+            *VEC_REACH(counts, strings_add(&texts, catalog_text(part->catalog, note->text))) +=
+                note->count;
+        }
+    for (size_t id = 1; id < counts.count; id++)
+        VEC_PUSH(*notes, text_format(counts.items[id] > 1 ? "%s (%" PRIu64 " times)" : "%s",
+                                     strings_text(&texts, id), counts.items[id]));
+    VEC_FREE(counts);
+}
+
 text_vec profile_notes(const struct profile *profile)
 {
     text_vec notes = {0};
@@ -79,16 +104,10 @@ text_vec profile_notes(const struct profile *profile)
     if (profile_fact(profile, FACT_LOST_EVENTS))
         VEC_PUSH(notes, text_format("%" PRIu64 " events were lost",
                                     profile_fact(profile, FACT_LOST_EVENTS)));
+    add_recorded_notes(profile, &notes);
     VEC_EACH (part, profile->parts) {
-        for (uint32_t id = 1; id < note_count(part->catalog); id++) {
-            const struct note_item *note = note_at(part->catalog, id);
-            const char *text = catalog_text(part->catalog, note->text);
-            VEC_PUSH(notes, note->count > 1
-                                ? text_format("%s (%" PRIu64 " times)", text, note->count)
-                                : text_copy(text));
-        }
         uint64_t kept_from_ns = fact_value(part->catalog, FACT_KEPT_FROM_NS);
-        if (kept_from_ns)
+        if (kept_from_ns && part == profile->parts.items)
             VEC_PUSH(
                 notes,
                 text_format("the flight recorder kept the last %s, and dropped the %s before",
@@ -106,6 +125,20 @@ text_vec profile_notes(const struct profile *profile)
                                     " busy function%s: their rows are partial, and timed by "
                                     "samples (--overhead off keeps all)",
                                     census.demoted, census.demoted > 1 ? "s" : ""));
+    if (census.unsliced_calls)
+        VEC_PUSH(notes, text_format("the overhead cap left %" PRIu64
+                                    " library calls off the timeline; their totals are exact "
+                                    "(--overhead off keeps all)",
+                                    census.unsliced_calls));
+    if (census.ranks < census.ranks_expected)
+        VEC_PUSH(notes, text_format("only %" PRIu64 " of %" PRIu64
+                                    " ranks are in this run, so waits for the others are missing; "
+                                    "to reach other nodes, put kymo run right before or after the "
+                                    "launcher, with a folder that all nodes share",
+                                    census.ranks, census.ranks_expected));
+    if (*profile->mpi && (*profile->mpi)->reversed_ns)
+        VEC_PUSH(notes, text_format("the nodes' clocks could be aligned only to within %s",
+                                    format_ns((double)(*profile->mpi)->reversed_ns).text));
     if (100 * census.cut_samples > NOTABLE_CUT_PERCENT * census.samples)
         VEC_PUSH(
             notes,
@@ -159,6 +192,7 @@ void view_health(const struct profile *profile, struct table *table)
     put_count(table, "functions_patched", profile_fact(profile, FACT_FUNCTIONS_PATCHED));
     put_count(table, "functions_demoted", census.demoted);
     put_costs(profile, table);
+    put_count(table, "calls_without_slices", census.unsliced_calls);
     put_count(table, "processes", census.processes);
     put_count(table, "processes_unseen", profile_fact(profile, FACT_PROCESSES_UNSEEN));
     put_count(table, "threads", census.threads);

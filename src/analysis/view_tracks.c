@@ -40,6 +40,8 @@ static void put_thread(struct table *table, const struct profile_part *part, uin
 
 static void put_process(struct table *table, const struct profile_part *part, uint32_t id)
 {
+    table_put_number_if(table, track_at(part->catalog, id)->ranks,
+                        track_at(part->catalog, id)->rank);
     table_put_number(table, track_at(part->catalog, id)->peak_bytes);
     table_put_text(table, catalog_text(part->catalog, track_at(part->catalog, id)->command));
 }
@@ -60,9 +62,7 @@ static void list_tracks(const struct profile *profile, struct table *table, enum
             put_usage(table, part, track);
         }
     }
-    table_sort_by_rank(table);
-    for (size_t i = TEXT_ROWS; i < table->rows.count; i++)
-        table->rows.items[i].minor = true;
+    table_keep_major(table, TEXT_ROWS);
 }
 
 void view_threads(const struct profile *profile, struct table *table)
@@ -75,7 +75,7 @@ void view_threads(const struct profile *profile, struct table *table)
 
 void view_processes(const struct profile *profile, struct table *table)
 {
-    TABLE_COLUMNS(table, {"pid", VALUE_ID}, {"name", VALUE_TEXT, COLUMN_LABEL},
+    TABLE_COLUMNS(table, {"pid", VALUE_ID}, {"name", VALUE_TEXT, COLUMN_LABEL}, {"rank", VALUE_ID},
                   {"peak_bytes", VALUE_BYTES}, {"command", VALUE_TEXT, COLUMN_LABEL});
     list_tracks(profile, table, TRACK_PROCESS, put_process);
 }

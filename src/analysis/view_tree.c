@@ -36,7 +36,8 @@ static void invert(const struct call_tree *tree, struct call_tree *inverted)
     VEC_ADD(inverted->nodes);
     VEC_EACH (node, tree->nodes) {
         const struct call_figures *own = &node->figures;
-        if (!node->function || !(own->traced || own->self_samples || own->self_blocked_ns))
+        if (!node->function || call_tree_is_adrift(tree, (uint32_t)(node - tree->nodes.items)) ||
+            !(own->traced || own->self_samples || own->self_blocked_ns))
             continue;
         uint32_t place = call_tree_child(inverted, 0, node->scope);
         const struct call_node *caller = node;
@@ -110,7 +111,9 @@ static bool list_node(void *context, uint32_t index, unsigned depth)
     if (!node->function || !listing->wanted[index])
         return listing->wanted[index];
     // Outside the time range, a traced call leaves an empty node.
-    if (!figures->traced && !figures->samples && !figures->blocked_ns)
+    if ((!figures->traced && !figures->samples && !figures->blocked_ns) ||
+        (!listing->profile->settings->bottom_up && !figures->samples && !figures->blocked_ns &&
+         call_tree_is_adrift(listing->tree, index)))
         return false;
     struct table_row *row = table_add_row(table, 0);
     row->indent = depth - 1;

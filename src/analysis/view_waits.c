@@ -1,10 +1,4 @@
 #include "analysis/views.h"
-#include "bare/text.h"
-
-// Their functions only pass a wait on; it belongs to whoever called them.
-static const char *const runtime_libraries[] = {"libc.so",   "libc-2.", "libpthread", "ld-",
-                                                "libstdc++", "libc++",  "libgcc_s",   "libgfortran",
-                                                "libgomp",   "libomp"};
 
 struct wait_row {
     uint32_t scope, call, caller;
@@ -18,14 +12,6 @@ struct summing {
     struct map index;
 };
 
-static bool is_runtime(const struct known_function *function)
-{
-    for (size_t i = 0; i < COUNT_OF(runtime_libraries); i++)
-        if (text_after(function->module, runtime_libraries[i]))
-            return true;
-    return text_after(function->name, "std::") || text_after(function->name, "__gthread_");
-}
-
 static void take_stack(void *context, const struct weighted_stack *stack)
 {
     struct summing *work = context;
@@ -33,7 +19,7 @@ static void take_stack(void *context, const struct weighted_stack *stack)
     if (!stack->weight->blocked_ns || !stack->functions.count)
         return;
     size_t own = stack->functions.count;
-    while (own && is_runtime(&work->profile->functions.items[functions[own - 1]]))
+    while (own && function_is_runtime(&work->profile->functions.items[functions[own - 1]]))
         own--;
     const struct frame_item *frame =
         frame_at(stack->part->catalog, own ? stack->frames.items[own - 1] : 0);

@@ -3,16 +3,28 @@
 #include "analysis/profile.h"
 
 // X(name, description)
-#define VIEWS(X)                                                    \
-    X(functions, "time and calls by function, region and loop")     \
-    X(tree, "the same by call path")                                \
-    X(lines, "samples by source line")                              \
-    X(waits, "blocked time by the call that waited and its caller") \
-    X(threads, "each thread's life, CPU time and blocked time")     \
-    X(processes, "each process's command, CPU time and memory")     \
-    X(counters, "process, system and user counters")                \
-    X(coverage, "how often functions and lines ran")                \
+#define VIEWS(X)                                                                   \
+    X(functions, "time and calls by function, region and loop")                    \
+    X(tree, "the same by call path")                                               \
+    X(lines, "samples by source line")                                             \
+    X(waits, "blocked time by the call that waited and its caller")                \
+    X(locks, "waiting for locks and holding them, by lock and place")              \
+    X(mpi, "MPI calls by rank, with the time lost to late ranks")                  \
+    X(ranks, "the same for each rank as a whole")                                  \
+    X(traffic, "bytes between each pair of ranks")                                 \
+    X(matrix, "the same as a matrix")                                              \
+    X(imbalance, "each function's least, mean and greatest time across the ranks") \
+    X(openmp, "work and waiting in each parallel region")                          \
+    X(metrics, "counters, metrics and bytes by function and region")               \
+    X(heap, "allocations by stack")                                                \
+    X(threads, "each thread's life, CPU time and blocked time")                    \
+    X(processes, "each process's command, CPU time and memory")                    \
+    X(counters, "process, system and user counters")                               \
+    X(coverage, "how often functions and lines ran")                               \
     X(health, "what was recorded, lost and skipped, and what it cost")
+
+// Where a view has a row for all together.
+#define WHOLE_ROW_NAME "(all)"
 
 #define VIEW_DECLARATION(name, description) \
     void view_##name(const struct profile *profile, struct table *table);

@@ -61,3 +61,23 @@ bool name_is_cold_part(const char *symbol)
 {
     return strstr(symbol, ".cold") != NULL;
 }
+
+char *name_of_variable(const struct elf_image *image, const char *module_name, uint64_t address)
+{
+    VEC_EACH (section, image->sections) {
+        if ((section->sh_type != SHT_SYMTAB && section->sh_type != SHT_DYNSYM) ||
+            section->sh_link >= image->sections.count)
+            continue;
+        struct bytes table = elf_section_bytes(image, section),
+                     strings = elf_section_bytes(image, &image->sections.items[section->sh_link]);
+        Elf64_Sym symbol;
+        for (size_t i = 0; ELF_ITEM(table, i, &symbol); i++) {
+            uint64_t offset = address - symbol.st_value;
+            if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || offset >= symbol.st_size)
+                continue;
+            SCOPED_MEMORY char *name = name_readable(elf_string(strings, symbol.st_name));
+            return offset ? name_by_address(name, offset) : text_copy(name);
+        }
+    }
+    return name_by_address(module_name, address);
+}

@@ -1,6 +1,6 @@
 // The names that people know functions by.
 #pragma once
-#include "base/alloc.h"
+#include "binary/elf_image.h"
 
 // Demangles, and drops symbol versions and the suffixes that compilers give to clones and cold
 // parts.
@@ -11,3 +11,5 @@ char *name_without_parameters(const char *symbol);
 char *name_by_address(const char *module_name, uint64_t start);
 
 bool name_is_cold_part(const char *symbol);
+// The variable that holds `address`, with the offset into it; or else by its address.
+char *name_of_variable(const struct elf_image *image, const char *module_name, uint64_t address);

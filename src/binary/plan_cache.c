@@ -55,7 +55,8 @@ static void describe(const struct plan_order *order, struct buffer *key)
         }
     }
     for (size_t i = 0; i < order->hook_count; i++)
-        buffer_print(key, "%s %d\n", order->hooks[i].name, order->hooks[i].replace);
+        buffer_print(key, "%s %d %d\n", order->hooks[i].name, order->hooks[i].replace,
+                     order->hooks[i].reports);
 }
 
 // A plan is code that will run, so only the user's own files are believed.

@@ -58,7 +58,7 @@ static uint64_t *find_hooks(struct planning *planning)
 
 // Puts the hooks in the order of the request. Of several names for one function, the first gets it.
 static void answer_hooks(struct plan_draft *whole, const struct plan_order *order,
-                         const uint64_t *addresses)
+                         const uint64_t *addresses, const bool *traced)
 {
     __typeof__(whole->hooks) placed = whole->hooks;
     whole->hooks = (__typeof__(placed)){0};
@@ -70,6 +70,7 @@ static void answer_hooks(struct plan_draft *whole, const struct plan_order *orde
                 hook->slot_offset = 0;
             }
         }
+        answer.is_traced = traced[i];
         VEC_PUSH(whole->hooks, answer);
     }
     VEC_FREE(placed);
@@ -99,6 +100,23 @@ static uint32_t choose(struct planning *planning, struct source_map *sources)
         found += planning->work.chosen[i] =
             !planning->survey.facts[i].is_part && !planning->work.reasons[i];
     return found;
+}
+
+// Gives a flag for each hook: whether it stands in for probes.
+static bool *yield_to_hooks(struct planning *planning, const uint64_t *addresses, uint32_t *patched)
+{
+    const struct plan_order *order = planning->order;
+    bool *traced = NEW_ARRAY(bool, order->hook_count);
+    for (size_t i = 0; i < order->hook_count; i++) {
+        const struct code_range *range = code_map_find(&planning->map, addresses[i]);
+        bool *chosen = range ? &planning->work.chosen[range - planning->map.ranges.items] : NULL;
+        if (order->hooks[i].reports && chosen && *chosen && !planning->work.settings->coverage) {
+            traced[i] = true;
+            *chosen = false;
+            ++*patched;
+        }
+    }
+    return traced;
 }
 
 static void find_line_starts(struct planning *planning, struct source_map *sources)
@@ -162,10 +180,12 @@ void planner_plan(const struct plan_order *order, struct module_plan *result)
     SCOPED(plan_draft_free) struct plan_draft whole;
     plan_draft_begin(&whole);
     whole.catalogue.counts.functions_found = probing ? choose(&planning, sources) : 0;
+    SCOPED_MEMORY bool *traced =
+        yield_to_hooks(&planning, hook_addresses, &whole.catalogue.counts.functions_patched);
     if (sources && order->spares_breakpoints)
         find_line_starts(&planning, sources);
     draft_all(&planning, &whole, probing);
-    answer_hooks(&whole, order, hook_addresses);
+    answer_hooks(&whole, order, hook_addresses, traced);
     subjects_label_loops(&whole.catalogue, sources);
     if (probing) {
         if (settings->coverage)

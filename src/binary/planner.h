@@ -6,7 +6,8 @@
 
 struct hook_request {
     const char *name;
-    bool replace; // otherwise it is only located
+    bool replace;
+    bool reports; // so it gets no probes // otherwise it is only located
 };
 
 struct verdict {

@@ -4,6 +4,7 @@
 // item is a row of numbers, so one codec serves all kinds. Kinds and fields are only added at the
 // end.
 #pragma once
+#include "bare/vocabulary.h"
 #include "base/buffer.h"
 #include "base/string_table.h"
 
@@ -16,13 +17,15 @@ enum function_kind {
     FUNCTION_REGION,
     FUNCTION_LOOP,
     FUNCTION_INSTANT,
-    FUNCTION_PROGRESS
+    FUNCTION_PROGRESS,
+    FUNCTION_WAIT, // on the timeline only
 };
 
 // Whatever gets a row in the functions view. It is identified by its name, module and kind.
 struct function_item {
     uint64_t name, module, kind, file, line;
     uint64_t demoted; // the overhead cap switched its probes off in some process
+    uint64_t source;  // a string, if a source such as MPI reports it
 };
 
 // One level of inlining at a place in the code.
@@ -47,6 +50,7 @@ struct track_item {
     uint64_t stack_low, stack_high;
     uint64_t user_ns, system_ns, peak_bytes;
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
+    uint64_t rank, ranks; // of a process in its MPI job; no ranks if it is in none
 };
 
 struct counter_item {
@@ -86,21 +90,34 @@ struct note_item {
     uint64_t text, count;
 };
 
+// The sum of one named amount: measured in a node itself, or sampled at a stack below it.
+struct amount_item {
+    uint64_t track, node, stack, name, total;
+};
+
+// See bare/vocabulary.h. It has a function or a name, and its subject is a number and maybe a text.
+struct tally_item {
+    uint64_t track, kind, function, name, subject, stack, number;
+    uint64_t values[TALLY_VALUES];
+};
+
 // X(kind, type, table, fields). A letter for each leading field says what it refers to: an item of
 // the kind with that letter, an earlier item of its own kind (<), a string (") or nothing (-).
-#define ITEM_KINDS(X)                    \
-    X(MODULE, module, 'm', "\"\"\"")     \
-    X(FUNCTION, function, 'f', "\"m-\"") \
-    X(FRAME, frame, 'r', "<f\"")         \
-    X(LOCATION, location, 'l', "m-r")    \
-    X(STACK, stack, 's', "<l")           \
-    X(TRACK, track, 't', "<-\"\"")       \
-    X(COUNTER, counter, 'c', "t\"\"")    \
-    X(NODE, node, 'n', "<tf")            \
-    X(WEIGHT, weight, 'w', "tns")        \
-    X(COVERAGE, coverage, 'v', "f\"")    \
-    X(FACT, fact, 'a', "\"-\"")          \
-    X(NOTE, note, 'o', "\"")
+#define ITEM_KINDS(X)                        \
+    X(MODULE, module, 'm', "\"\"\"")         \
+    X(FUNCTION, function, 'f', "\"m-\"--\"") \
+    X(FRAME, frame, 'r', "<f\"")             \
+    X(LOCATION, location, 'l', "m-r")        \
+    X(STACK, stack, 's', "<l")               \
+    X(TRACK, track, 't', "<-\"\"")           \
+    X(COUNTER, counter, 'c', "t\"\"")        \
+    X(NODE, node, 'n', "<tf")                \
+    X(WEIGHT, weight, 'w', "tns")            \
+    X(COVERAGE, coverage, 'v', "f\"")        \
+    X(FACT, fact, 'a', "\"-\"")              \
+    X(NOTE, note, 'o', "\"")                 \
+    X(AMOUNT, amount, 'u', "tns\"")          \
+    X(TALLY, tally, 'y', "t-f\"\"s")
 
 #define ITEM_KIND_NAME(kind, ...) ITEM_##kind,
 enum item_kind { ITEM_KINDS(ITEM_KIND_NAME) ITEM_KIND_COUNT };
@@ -151,6 +168,12 @@ ITEM_KINDS(ITEM_ACCESSORS)
 static inline const char *catalog_text(const struct catalog *catalog, uint64_t id)
 {
     return strings_text(&catalog->strings, id);
+}
+
+// A function of a library that a hook reports.
+static inline bool function_is_hooked(const struct function_item *function)
+{
+    return function->source && function->kind == FUNCTION_CODE;
 }
 
 static inline uint32_t catalog_string(struct catalog *catalog, const char *text)

@@ -6,6 +6,9 @@
 #include "base/buffer.h"
 
 #define CAPTURE_MAGIC "KYMOCAP\n"
+#define BUNDLE_MAGIC "KYMORUN\n"
+#define BUNDLE_SIZE_BYTES 8u
+#define CAPTURE_MAGIC_BYTES 8u
 #define CAPTURE_VERSION 1u
 #define CAPTURE_HEADER_BYTES 12u // the magic and the version
 #define CAPTURE_SUFFIX ".kymo"

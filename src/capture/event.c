@@ -11,32 +11,12 @@ static const uint8_t extras[EVENT_KINDS] = {
     [EVENT_COUNTER] = HAS_VALUE,
     [EVENT_SAMPLE] = HAS_VALUE | HAS_DETAIL,
     [EVENT_BLOCKED] = HAS_VALUE | HAS_DETAIL,
-    [EVENT_LINK] = HAS_VALUE | HAS_DETAIL,
+    [EVENT_DETAIL] = HAS_ARGUMENTS,
+    [EVENT_CHARGE] = HAS_ARGUMENTS,
     [EVENT_SWITCH] = HAS_DETAIL,
     [EVENT_LOSS] = HAS_VALUE,
     [EVENT_CLOSE] = HAS_VALUE,
 };
-
-void argument_write(struct buffer *out, const struct argument *argument)
-{
-    buffer_varint(out, argument->name);
-    buffer_varint(out, argument->type);
-    if (argument->type == ARGUMENT_STRING)
-        buffer_sized(out, argument->text.data, argument->text.size);
-    else
-        buffer_varint(out, argument->value);
-}
-
-bool argument_read(struct cursor *in, struct argument *argument)
-{
-    *argument = (struct argument){.name = cursor_varint(in)};
-    argument->type = cursor_varint(in);
-    if (argument->type == ARGUMENT_STRING)
-        argument->text = cursor_sized(in);
-    else
-        argument->value = cursor_varint(in);
-    return !in->failed;
-}
 
 void event_encode(struct event_encoder *encoder, const struct event *event)
 {

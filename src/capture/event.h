@@ -3,6 +3,7 @@
 // What repeats (kinds, names, stack pointers) and what does not (times, values) go into separate
 // columns, which compress far better apart. Kinds are only added at the end.
 #pragma once
+#include "bare/vocabulary.h"
 #include "base/buffer.h"
 
 enum event_kind {
@@ -16,11 +17,12 @@ enum event_kind {
     EVENT_COUNTER,   // id: a counter. value: a double
     EVENT_SAMPLE,    // id: a stack. value: CPU time in ns. detail: 1 if the stack is cut short
     EVENT_BLOCKED,   // likewise, with the time slept until now
-    EVENT_LINK,      // value: its identity. detail: 1 where it ends
+    EVENT_DETAIL,    // more arguments for the innermost slice
     EVENT_SWITCH,  // detail: 1 if recording starts on this track and those below it, 0 if it stops
     EVENT_DEMOTED, // id: a function whose probes this process has lost
     EVENT_LOSS,    // value: how many events were dropped
     EVENT_CLOSE,   // the thread ends, or runs a new program on `value` bytes of stack below sp
+    EVENT_CHARGE,  // id: a sample's stack, or 0 for the innermost slice. arguments: amounts
     EVENT_KINDS,
 };
 
@@ -31,22 +33,34 @@ struct event {
     struct bytes arguments;
 };
 
-enum argument_type {
-    ARGUMENT_INT,
-    ARGUMENT_UINT,
-    ARGUMENT_DOUBLE,
-    ARGUMENT_POINTER,
-    ARGUMENT_BOOL,
-    ARGUMENT_STRING
-};
-
 struct argument {
     uint64_t name, type, value;
     struct bytes text;
 };
 
-void argument_write(struct buffer *out, const struct argument *argument);
-bool argument_read(struct cursor *in, struct argument *argument);
+static ALWAYS_INLINE void argument_write(struct buffer *out, const struct argument *argument)
+{
+    uint8_t *at = buffer_room(out, 3 * VARINT_MAX_BYTES);
+    at = varint_write(varint_write(at, argument->name), argument->type);
+    at =
+        varint_write(at, argument->type == ARGUMENT_STRING ? argument->text.size : argument->value);
+    out->count = (size_t)(at - out->items);
+    if (argument->type == ARGUMENT_STRING)
+        buffer_append(out, argument->text.data, argument->text.size);
+}
+
+// False at the end.
+static ALWAYS_INLINE bool argument_read(struct cursor *in, struct argument *argument)
+{
+    if (!cursor_left(in))
+        return false;
+    *argument = (struct argument){.name = cursor_varint(in)};
+    argument->type = cursor_varint(in);
+    argument->value = cursor_varint(in);
+    if (argument->type == ARGUMENT_STRING)
+        argument->text = cursor_bytes(in, argument->value);
+    return !in->failed;
+}
 
 #define EVENT_KIND_BITS 5
 

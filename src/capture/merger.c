@@ -52,7 +52,7 @@ static bool references_hold(const struct catalog *catalog, const struct event *e
 {
     if (event->kind == EVENT_COUNTER)
         return event->id && event->id < counter_count(catalog);
-    if (event->kind == EVENT_SAMPLE || event->kind == EVENT_BLOCKED)
+    if (event->kind == EVENT_SAMPLE || event->kind == EVENT_BLOCKED || event->kind == EVENT_CHARGE)
         return event->id < stack_count(catalog);
     return event->id < function_count(catalog);
 }
@@ -94,6 +94,11 @@ void merger_run(struct merger *merger, uint64_t until_ns)
         if (merger->heap.count > 1)
             sink_top(merger);
     }
+}
+
+uint64_t merger_next_ns(const struct merger *merger)
+{
+    return merger->heap.count ? merger->heap.items[0]->next_ns : UINT64_MAX;
 }
 
 void merger_free(struct merger *merger)

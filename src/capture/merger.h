@@ -24,4 +24,6 @@ struct merger {
 void merger_add(struct merger *merger, const struct chunk *chunk, struct buffer *content);
 // Hands on the events up to `until_ns`. Their references into the catalog are valid.
 void merger_run(struct merger *merger, uint64_t until_ns);
+// UINT64_MAX if it holds none.
+uint64_t merger_next_ns(const struct merger *merger);
 void merger_free(struct merger *merger);

@@ -36,19 +36,42 @@ static void count_call(struct totals *totals, struct slice *slice)
     slice->counted = true;
 }
 
+static void add_amounts(struct totals *totals, struct amount_item place, uint64_t ns,
+                        struct bytes arguments)
+{
+    struct argument argument;
+    for (struct cursor in = cursor_over(arguments);
+         in_range(totals, ns) && argument_read(&in, &argument);) {
+        if (argument.type != ARGUMENT_AMOUNT ||
+            argument.name > totals->catalog->strings.texts.count)
+            continue;
+        place.name = argument.name;
+        uint64_t key = hash_word(key_pair(place.track, place.node)) ^
+                       hash_word(hash_word(key_pair(place.stack, place.name))),
+                 id = map_get(&totals->amounts, key);
+        if (!id)
+            map_put(&totals->amounts, key, id = amount_add(totals->catalog, place));
+        amount_edit(totals->catalog, id)->total += argument.value;
+    }
+}
+
 static void on_open(void *context, uint32_t track, struct slice *slice, const struct slice *parent,
-                    UNUSED struct bytes arguments)
+                    struct bytes arguments)
 {
     struct totals *totals = context;
     slice->node = node_under(totals, track, parent, slice->function);
     if (in_range(totals, slice->start.ns))
         count_call(totals, slice);
+    if (UNLIKELY(arguments.size))
+        add_amounts(totals, (struct amount_item){track, slice->node}, slice->start.ns, arguments);
 }
 
-static void on_close(void *context, UNUSED uint32_t track, struct slice *slice, struct moment end,
-                     UNUSED struct bytes arguments)
+static void on_close(void *context, uint32_t track, struct slice *slice, struct moment end,
+                     struct bytes arguments)
 {
     struct totals *totals = context;
+    if (UNLIKELY(arguments.size))
+        add_amounts(totals, (struct amount_item){track, slice->node}, end.ns, arguments);
     uint64_t inside_ns = overlap_ns(totals, slice->start.ns, end.ns),
              net_ns = end.net_ns - slice->start.net_ns;
     if (!inside_ns)
@@ -137,6 +160,9 @@ static void take_counter(struct totals *totals, const struct event *event)
 static void take(void *context, const struct event *event)
 {
     struct totals *totals = context;
+    if ((event->kind == EVENT_BEGIN || event->kind == EVENT_END) &&
+        function_at(totals->catalog, event->id)->kind == FUNCTION_WAIT)
+        return;
     nesting_take(&totals->nesting, event);
     if (event->kind == EVENT_SAMPLE || event->kind == EVENT_BLOCKED) {
         add_weight(totals, event);
@@ -146,6 +172,26 @@ static void take(void *context, const struct event *event)
         uint32_t node = node_under(totals, event->track,
                                    nesting_innermost(&totals->nesting, event->track), event->id);
         node_edit(totals->catalog, node)->calls++;
+        add_amounts(totals, (struct amount_item){event->track, node}, event->ns, event->arguments);
+    } else if (event->kind == EVENT_DETAIL || event->kind == EVENT_CHARGE) {
+        const struct slice *open = nesting_innermost(&totals->nesting, event->track);
+        add_amounts(totals, (struct amount_item){event->track, open ? open->node : 0, event->id},
+                    event->ns, event->arguments);
+    }
+}
+
+void totals_forget(struct catalog *catalog)
+{
+    static const enum item_kind kinds[] = {ITEM_NODE, ITEM_WEIGHT, ITEM_AMOUNT};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        catalog->tables[kinds[i]].count = 0;
+        catalog->tables[kinds[i]].fields.count = 0;
+        catalog_add(catalog, kinds[i], NULL);
+    }
+    for (uint32_t id = 1; id < counter_count(catalog); id++) {
+        struct counter_item *counter = counter_edit(catalog, id);
+        *counter =
+            (struct counter_item){counter->track, counter->name, counter->unit, counter->holds};
     }
 }
 
@@ -178,4 +224,5 @@ void totals_end(struct totals *totals, uint64_t end_ns)
     map_free(&totals->nodes);
     map_free(&totals->roots);
     map_free(&totals->weights);
+    map_free(&totals->amounts);
 }

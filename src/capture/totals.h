@@ -1,4 +1,4 @@
-// Sums events into the catalog's nodes, weights and counters.
+// Sums events into the catalog's nodes, weights, amounts and counters.
 #pragma once
 #include "capture/merger.h"
 #include "capture/nesting.h"
@@ -12,9 +12,12 @@ struct totals {
     struct catalog *catalog;
     uint64_t from_ns, to_ns;
     struct nesting nesting;
-    struct map nodes, roots, weights;
+    struct map nodes, roots, weights, amounts;
     VEC(struct held_value) held;
 };
+
+// Takes out what an earlier summing has left in the catalog.
+void totals_forget(struct catalog *catalog);
 
 // Only what lies between the two times counts.
 void totals_begin(struct totals *totals, struct catalog *catalog, uint64_t from_ns, uint64_t to_ns);

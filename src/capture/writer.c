@@ -9,6 +9,9 @@
 #include "base/units.h"
 
 #define CATALOG_CHUNK_BYTES MIB
+#define PROBE_CHUNK_BYTES (192 * KIB)
+// A reader holds one for each of thousands of ranks.
+#define OTHER_CHUNK_BYTES (48 * KIB)
 #define SMALL_FILE_BYTES (32 * KIB)
 
 static bool is_flight_recorder(const struct writer *writer)
@@ -122,10 +125,9 @@ static void stream_free(struct stream *stream)
     free(stream);
 }
 
-void stream_settle(struct writer *writer, struct stream *stream)
+static void settle(struct writer *writer, struct stream *stream, uint64_t chunk_bytes)
 {
     // Small files need small chunks, since they gain and lose events a chunk at a time.
-    uint64_t chunk_bytes = STREAM_CHUNK_BYTES;
     if (writer->limits.keep_bytes)
         chunk_bytes = MIN(chunk_bytes, writer->limits.keep_bytes / 8);
     if (writer->limits.max_bytes)
@@ -138,11 +140,16 @@ void stream_settle(struct writer *writer, struct stream *stream)
     }
 }
 
+void stream_settle(struct writer *writer, struct stream *stream)
+{
+    settle(writer, stream, PROBE_CHUNK_BYTES);
+}
+
 void stream_emit(struct writer *writer, struct stream *stream, const struct event *event)
 {
     writer->events++;
     event_encode(&stream->encoder, event);
-    stream_settle(writer, stream);
+    settle(writer, stream, OTHER_CHUNK_BYTES);
 }
 
 void stream_release(struct stream *stream)

@@ -39,8 +39,6 @@ struct writer {
     struct totals totals;
 };
 
-#define STREAM_CHUNK_BYTES (192 * KIB)
-
 // Takes over `fd`, a new and empty file at `path`.
 void writer_open(struct writer *writer, int fd, const char *path, struct writer_limits limits);
 

@@ -26,8 +26,8 @@ static struct error *record(const struct settings *settings, int pid, const char
 {
     SCOPED_MEMORY char *command = proc_command(pid),
                        *program = text_copy_part(command, strcspn(command, " "));
-    SCOPED(background_free) struct background background;
-    TRY(background_prepare(&background, RECORD_ATTACHED, settings, program));
+    SCOPED(background_free) struct background background = {{RECORD_ATTACHED}};
+    TRY(background_prepare(&background, settings, program));
     background.recording.command = command;
     background.recording.root_pid = pid;
 

@@ -4,6 +4,7 @@
 #include "base/patterns.h"
 #include "cli/commands.h"
 #include "export/print.h"
+#include "recorder/counters.h"
 
 static struct error *write_config(const struct settings *settings)
 {
@@ -18,6 +19,34 @@ static struct error *write_config(const struct settings *settings)
     return output_close(&output, NULL);
 }
 
+struct counter_listing {
+    struct table table;
+    const patterns *wanted;
+};
+
+static void take_counter(void *context, const char *name, const char *description)
+{
+    struct counter_listing *listing = context;
+    if (listing->wanted->count && !patterns_match(listing->wanted, name))
+        return;
+    table_add_row(&listing->table, 0);
+    table_put_text(&listing->table, name);
+    table_put_text(&listing->table, description);
+}
+
+static void print_counters(table_printer *print, const patterns *wanted)
+{
+    struct counter_listing listing = {.wanted = wanted};
+    TABLE_COLUMNS(&listing.table, {"counter", VALUE_TEXT},
+                  {"description", VALUE_TEXT, COLUMN_LABEL});
+    counters_list(take_counter, &listing);
+    print(stdout, &listing.table, (struct print_options){0});
+    table_free(&listing.table);
+    const char *problem = counters_hardware_problem();
+    if (problem && print == print_text)
+        printf("There are no hardware counters: %s.\n", problem);
+}
+
 struct error *command_avail(struct invocation *invocation)
 {
     const struct settings *settings = &invocation->settings;
@@ -27,6 +56,10 @@ struct error *command_avail(struct invocation *invocation)
     TRY(printer_find(settings->format, &print));
     SCOPED(patterns_free) patterns wanted = {0};
     TRY(patterns_compile(&wanted, &invocation->line.operands));
+    if (settings->list_counters) {
+        print_counters(print, &wanted);
+        return NULL;
+    }
 
     SCOPED(table_free) struct table table = {0};
     TABLE_COLUMNS(&table, {"name", VALUE_TEXT}, {"variable", VALUE_TEXT}, {"value", VALUE_TEXT},
@@ -51,5 +84,9 @@ struct error *command_avail(struct invocation *invocation)
     if (!table.rows.count)
         return error_new("no setting matches");
     print(stdout, &table, (struct print_options){0});
+    if (print == print_text && !wanted.count) {
+        putchar('\n');
+        print_counters(print, &wanted);
+    }
     return NULL;
 }

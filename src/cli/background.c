@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,12 +36,12 @@ void silence_descriptor(int fd)
     }
 }
 
-struct error *background_prepare(struct background *background, enum recording_mode mode,
-                                 const struct settings *settings, const char *program)
+struct error *background_prepare(struct background *background, const struct settings *settings,
+                                 const char *program)
 {
-    *background = (struct background){.recording.mode = mode, .control_fd = -1};
-    TRY(results_check_settings(settings));
-    TRY(run_folder_make(&background->folder, settings, program));
+    background->control_fd = -1;
+    TRY(results_check_settings(settings, true));
+    TRY(run_folder_make(&background->folder, settings, program, background->recording.job));
     struct error *error =
         recording_prepare(&background->recording, settings, background->folder.path);
     if (error)
@@ -48,12 +49,34 @@ struct error *background_prepare(struct background *background, enum recording_m
     return error;
 }
 
-static void send_result(const struct recording *recording, const struct error *error, bool goes_on)
+struct delivery {
+    bool is_ours; // if the other side does not see to it
+    int fd;       // of that side, unless the result was not the last word
+};
+
+static void send_result(const struct recording *recording, int fd, const struct error *error,
+                        bool goes_on)
 {
     SCOPED_MEMORY char *result = text_format("%c%s", goes_on ? RESULT_GOES_ON : RESULT_COMPLETE,
                                              error ? error->message : "");
-    bool delivered = send(recording->control_fd, result, strlen(result), MSG_NOSIGNAL) > 0;
-    *(bool *)recording->context = goes_on || !delivered;
+    bool sent = fd >= 0 && send(fd, result, strlen(result), MSG_NOSIGNAL) > 0;
+    *(struct delivery *)recording->context =
+        (struct delivery){fd >= 0, sent && !goes_on ? dup(fd) : -1};
+}
+
+// A launcher may kill the first rank before it is done.
+static bool is_delivered(const struct recording *recording, int fd)
+{
+    char confirmation;
+    if (fd < 0 || recording->mode != RECORD_SHARED)
+        return fd >= 0;
+    poll(&(struct pollfd){fd, POLLIN}, 1, -1);
+    return recv(fd, &confirmation, 1, 0) > 0;
+}
+
+void background_confirm_delivery(int fd)
+{
+    send(fd, "", 1, MSG_NOSIGNAL);
 }
 
 static void become_recorder(struct background *background, int control_fd)
@@ -65,12 +88,13 @@ static void become_recorder(struct background *background, int control_fd)
                             3);
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         silence_descriptor(fd);
-    bool must_export = false;
-    recording->control_fd = control_fd;
+    struct delivery delivery = {0};
+    recording->control_fd = recording->mode == RECORD_SHARED ? -1 : control_fd;
     recording->on_result = send_result;
-    recording->context = &must_export;
+    recording->context = &delivery;
     recorder_run(recording);
-    if (must_export)
+    if (delivery.is_ours && results_has_exports(recording->settings) &&
+        !is_delivered(recording, delivery.fd) && run_folder_await(background->folder.path))
         results_deliver(recording->settings, background->folder.path, false);
     exit(0);
 }
@@ -93,16 +117,21 @@ struct error *background_start(struct background *background)
     return NULL;
 }
 
+void background_tell_result(const char *result)
+{
+    if (!*result)
+        complain("the recorder died, so the capture ends early");
+    else if (result[1])
+        complain("recording stopped early: %s", result + 1);
+}
+
 void background_finish(struct background *background)
 {
     char result[4096] = "";
     shutdown(background->control_fd, SHUT_WR);
     while (recv(background->control_fd, result, sizeof result - 1, 0) < 0 && errno == EINTR) {
     }
-    if (!*result)
-        complain("the recorder died, so the capture ends early");
-    else if (result[1])
-        complain("recording stopped early: %s", result + 1);
+    background_tell_result(result);
     results_deliver(background->recording.settings, background->folder.path,
                     !background->recording.settings->quiet);
     if (*result != RESULT_GOES_ON)

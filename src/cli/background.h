@@ -10,12 +10,16 @@ struct background {
     int control_fd; // readable when the result is there
 };
 
-// Makes the folder, the capture and the socket. Free it even on failure.
-MUST_USE struct error *background_prepare(struct background *background, enum recording_mode mode,
+// Makes the folder, the capture and the socket for the recording's mode. Free it even on failure.
+MUST_USE struct error *background_prepare(struct background *background,
                                           const struct settings *settings, const char *program);
 MUST_USE struct error *background_start(struct background *background);
 // Asks for the result, and waits for it. Failures are printed.
 void background_finish(struct background *background);
+// For whoever receives the result of a shared recorder: prints what went wrong; says that the
+// summary and exports are done.
+void background_tell_result(const char *result);
+void background_confirm_delivery(int fd);
 // Leaves nothing on disk.
 void background_cancel(struct background *background);
 void background_free(struct background *background);

@@ -55,6 +55,13 @@ static void start_witness(struct child *child)
     child->witness_fd = ends[0];
 }
 
+static void stop_witness(const struct child *child)
+{
+    close(child->witness_fd);
+    if (child->witness_pid > 0)
+        waitpid(child->witness_pid, NULL, 0);
+}
+
 static bool came_to_the_group(const struct child *child, int number)
 {
     uint8_t byte = (uint8_t)number;
@@ -71,21 +78,27 @@ struct error *child_start(struct child *child, const char *path, char *const *ar
     sigprocmask(SIG_BLOCK, &relayed, &child->original_mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
     int ends[2], failure = 0;
-    if (pipe2(ends, O_CLOEXEC) < 0 || (child->pid = fork()) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
+        (child->pid = fork()) < 0)
         return error_errno("cannot start %s", path);
     if (!child->pid) {
+        // A signal that the witness had missed would reach the command twice.
+        close(ends[0]);
+        if (recv(ends[1], &failure, 1, 0) != 1)
+            _exit(STATUS_FAILED);
         sigaction(SIGCHLD, &on_child, NULL);
         sigprocmask(SIG_SETMASK, &child->original_mask, NULL);
         execvpe(path, arguments, env);
         _exit(write(ends[1], &errno, sizeof errno) > 0 ? STATUS_CANNOT_RUN : STATUS_FAILED);
     }
     close(ends[1]);
+    start_witness(child);
+    send(ends[0], "", 1, MSG_NOSIGNAL);
     bool failed = read(ends[0], &failure, sizeof failure) > 0;
     close(ends[0]);
-    if (!failed) {
-        start_witness(child);
+    if (!failed)
         return NULL;
-    }
+    stop_witness(child);
     waitpid(child->pid, NULL, 0);
     if (failure == ENOENT)
         return error_with_status(STATUS_NOT_FOUND,
@@ -105,9 +118,7 @@ int child_wait(struct child *child)
              (getpgid(child->pid) != getpgrp() && info.si_code <= 0)))
             kill(child->pid, number);
     }
-    close(child->witness_fd);
-    if (child->witness_pid > 0)
-        waitpid(child->witness_pid, NULL, 0);
+    stop_witness(child);
     // What came with the command's end was meant for it. A later Ctrl-C may cut the report short.
     while (sigtimedwait(&relayed, NULL, &(struct timespec){0}) > 0) {
     }

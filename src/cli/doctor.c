@@ -13,6 +13,7 @@
 #include "binary/debug_file.h"
 #include "capture/reader.h"
 #include "cli/commands.h"
+#include "recorder/counters.h"
 #include "recorder/job.h"
 
 enum finding { WORKS, LIMITED, BROKEN };
@@ -115,6 +116,13 @@ static enum finding check_sampling(void)
                    : "in a container, allow it in the seccomp profile");
 }
 
+static enum finding check_counters(void)
+{
+    const char *problem = counters_hardware_problem();
+    return problem ? say(LIMITED, "counters", "none of the hardware: %s", problem)
+                   : say(WORKS, "counters", "kymo avail --list-counters lists them");
+}
+
 static enum finding check_ptrace(void)
 {
     fflush(stdout);
@@ -153,9 +161,9 @@ static enum finding check_debug_files(void)
 
 struct error *command_doctor(struct invocation *invocation)
 {
-    static enum finding (*const checks[])(void) = {check_system, check_recording,
-                                                   check_clock,  check_sampling,
-                                                   check_ptrace, check_debug_files};
+    static enum finding (*const checks[])(void) = {check_system,     check_recording, check_clock,
+                                                   check_sampling,   check_counters,  check_ptrace,
+                                                   check_debug_files};
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
         fflush(stdout);
         if (checks[i]() == BROKEN)

@@ -8,6 +8,7 @@
 #include "wire/session.h"
 
 #define FLAG_WIDTH 33
+#define VIEWS_PER_LINE 10
 
 struct command {
     const char *name;
@@ -58,7 +59,9 @@ static void print_help(const struct command *command, bool full)
     if (command->scope == FOR_REPORTING) {
         fputs("\nformats: text csv json\nviews:  ", stdout);
         for (const struct view *view = views; view->name; view++)
-            printf(" %s", view->name);
+            printf("%s %s",
+                   view > views && (view - views) % VIEWS_PER_LINE == 0 ? "\n        " : "",
+                   view->name);
         putchar('\n');
     }
     for (const struct exporter *exporter = exporters;

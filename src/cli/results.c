@@ -2,10 +2,12 @@
 
 #include <signal.h>
 
+#include "analysis/mpi.h"
 #include "analysis/views.h"
 #include "cli/commands.h"
 #include "export/exporters.h"
 #include "export/summary.h"
+#include "recorder/counters.h"
 
 typedef VEC(const struct exporter *) exporter_vec;
 
@@ -20,7 +22,16 @@ static struct error *list_exporters(const struct settings *settings, exporter_ve
     return NULL;
 }
 
-struct error *results_check_settings(const struct settings *settings)
+bool results_has_exports(const struct settings *settings)
+{
+    exporter_vec list = {0};
+    error_free(list_exporters(settings, &list));
+    bool any = list.count;
+    VEC_FREE(list);
+    return any;
+}
+
+struct error *results_check_settings(const struct settings *settings, bool on_this_node)
 {
     if (settings->summary_only && (settings->keep_last || settings->keep_last_size))
         return error_usage(
@@ -28,6 +39,8 @@ struct error *results_check_settings(const struct settings *settings)
     if (settings->loops && settings->coverage)
         return error_usage(
             "--coverage counts instead of timing, so it cannot be combined with --loops");
+    if (on_this_node)
+        TRY(counters_choose(settings, &(struct agent_options){0}));
     exporter_vec list = {0};
     struct error *error = list_exporters(settings, &list);
     VEC_FREE(list);
@@ -44,8 +57,9 @@ static struct error *summarize(const struct settings *settings, const char *fold
         TRY(profile_load(&profile, &run, settings));
         fputc('\n', stderr);
         summary_print(stderr, &profile);
-        fprintf(stderr, "\nmore:  kymo report %s --view functions|tree|lines|threads|health\n",
-                folder);
+        fprintf(stderr, "\nmore:  kymo report %s --view %s\n", folder,
+                profile_mpi(&profile)->ranks.count ? "mpi|imbalance|matrix|functions|tree"
+                                                   : "functions|tree|lines|threads|health");
         return NULL;
     }
     // These are said even when all else is not.

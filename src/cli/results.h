@@ -2,6 +2,7 @@
 #pragma once
 #include "settings/settings.h"
 
-MUST_USE struct error *results_check_settings(const struct settings *settings);
+MUST_USE struct error *results_check_settings(const struct settings *settings, bool on_this_node);
+bool results_has_exports(const struct settings *settings);
 // Failures are printed, since the program's own exit status must stand.
 void results_deliver(const struct settings *settings, const char *folder, bool with_summary);

@@ -8,6 +8,8 @@
 #include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/dry_run.h"
+#include "cli/launcher.h"
+#include "cli/membership.h"
 
 static struct error *find_program(const char *command, char **path)
 {
@@ -56,41 +58,67 @@ static char *joined(char *const *words)
     return text_copy(buffer_text(&text));
 }
 
-static struct error *record(struct invocation *invocation, struct background *background,
-                            const char *path, const char *agent_path)
-{
-    char *const *arguments = invocation->line.operands.items;
-    struct recording *recording = &background->recording;
-    TRY(background_prepare(background, RECORD_LAUNCHED, &invocation->settings, path));
-    SCOPED_MEMORY char *command = joined(arguments);
-    recording->command = command;
-    recording->root_path = path;
-    recording->root_verdict = preload_check(AT_FDCWD, path, agent_path);
-    // What is neither ELF nor has a #! line goes to the shell.
-    if (recording->root_verdict == LOADABLE_UNREADABLE && access(path, R_OK) == 0)
-        recording->root_verdict = preload_check(AT_FDCWD, "/bin/sh", agent_path);
-
-    SCOPED_MEMORY void *env_memory = alloc_zeroed(preload_env_bytes(environ, agent_path), 1);
+struct launch {
+    const char *path, *agent_path, *command;
+    char *const *arguments;
+    enum loadable verdict;
     struct child child;
-    struct error *error =
-        child_start(&child, path, arguments,
-                    recording->root_verdict == LOADABLE
-                        ? preload_env_build(env_memory, environ, agent_path, &recording->ticket)
-                        : environ);
+};
+
+static enum loadable check_loadable(const char *path, const char *agent_path)
+{
+    enum loadable verdict = preload_check(AT_FDCWD, path, agent_path);
+    // What is neither ELF nor has a #! line goes to the shell.
+    return verdict == LOADABLE_UNREADABLE && access(path, R_OK) == 0
+               ? preload_check(AT_FDCWD, "/bin/sh", agent_path)
+               : verdict;
+}
+
+static struct error *launch_start(struct launch *launch, const struct ticket *ticket)
+{
+    SCOPED_MEMORY void *env_memory =
+        alloc_zeroed(preload_env_bytes(environ, launch->agent_path), 1);
+    return child_start(&launch->child, launch->path, launch->arguments,
+                       launch->verdict == LOADABLE
+                           ? preload_env_build(env_memory, environ, launch->agent_path, ticket)
+                           : environ);
+}
+
+static struct error *record_alone(struct invocation *invocation, struct launch *launch)
+{
+    SCOPED(background_free)
+    struct background background = {{RECORD_LAUNCHED, .command = launch->command,
+                                     .root_path = launch->path, .root_verdict = launch->verdict}};
+    TRY(background_prepare(&background, &invocation->settings, launch->path));
+    struct error *error = launch_start(launch, &background.recording.ticket);
     if (error) {
-        background_cancel(background);
+        background_cancel(&background);
         return error;
     }
-    recording->root_pid = child.pid;
-    error = background_start(background);
-    int wait_status = child_wait(&child);
+    background.recording.root_pid = launch->child.pid;
+    error = background_start(&background);
+    int wait_status = child_wait(&launch->child);
     if (error) {
         complain("%s", error->message);
         error_free(error);
-        background_cancel(background);
+        background_cancel(&background);
     } else {
-        background_finish(background);
+        background_finish(&background);
     }
+    invocation->status = child_mirror(wait_status);
+    return NULL;
+}
+
+static struct error *record_as_rank(struct invocation *invocation, struct launch *launch,
+                                    struct placement placement)
+{
+    SCOPED(membership_free) struct membership membership = {placement};
+    TRY(membership_join(&membership, &invocation->settings, launch->path, launch->command));
+    TRY(launch_start(launch, &membership.ticket));
+    if (launch->verdict != LOADABLE)
+        membership_announce(&membership, launch->child.pid, launch->path, launch->verdict);
+    int wait_status = child_wait(&launch->child);
+    membership_finish(&membership, &invocation->settings, wait_status);
     invocation->status = child_mirror(wait_status);
     return NULL;
 }
@@ -105,6 +133,16 @@ struct error *command_run(struct invocation *invocation)
     if (invocation->settings.dry_run)
         return dry_run_print(&invocation->settings, path, true);
     TRY(agent_locate(&agent_path));
-    SCOPED(background_free) struct background background;
-    return record(invocation, &background, path, agent_path);
+    char *const *arguments = invocation->line.operands.items;
+    id_vec programs = launcher_find_programs(arguments);
+    if (programs.count) {
+        struct error *error = launcher_run(invocation, path, &programs);
+        VEC_FREE(programs);
+        return error;
+    }
+    SCOPED_MEMORY char *command = joined(arguments);
+    struct launch launch = {path, agent_path, command, arguments, check_loadable(path, agent_path)};
+    struct placement placement;
+    return placement_find(&placement) ? record_as_rank(invocation, &launch, placement)
+                                      : record_alone(invocation, &launch);
 }

@@ -8,9 +8,13 @@ struct run_folder {
     bool is_new;
 };
 
-// Never gives one that holds a capture.
+// Never gives one that holds a capture, unless of the same `job`, which may be NULL.
 MUST_USE struct error *run_folder_make(struct run_folder *folder, const struct settings *settings,
-                                       const char *program);
+                                       const char *program, const char *job);
+// The same on all of its nodes.
+char *run_folder_of_job(const struct settings *settings, const char *job);
+// Gives the other nodes some seconds to complete their captures. False if there is none.
+bool run_folder_await(const char *folder);
 // For a run that did not start.
 void run_folder_discard(const struct run_folder *folder, const char *capture_path);
 

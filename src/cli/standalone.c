@@ -15,7 +15,8 @@ struct standalone {
     bool must_export;
 };
 
-static void deliver(const struct recording *recording, const struct error *error, bool goes_on)
+static void deliver(const struct recording *recording, UNUSED int fd, const struct error *error,
+                    bool goes_on)
 {
     struct standalone *standalone = recording->context;
     if (error)
@@ -57,8 +58,8 @@ static struct error *record(struct invocation *invocation, struct recording *rec
     SCOPED_MEMORY char *command = proc_command(program.pid),
                        *name = text_copy_part(command, strcspn(command, " "));
     TRY(invocation_load(invocation, defaults));
-    TRY(results_check_settings(&invocation->settings));
-    TRY(run_folder_make(&standalone->folder, &invocation->settings, name));
+    TRY(results_check_settings(&invocation->settings, true));
+    TRY(run_folder_make(&standalone->folder, &invocation->settings, name, NULL));
     TRY(recording_prepare(recording, &invocation->settings, standalone->folder.path));
     recording->command = command;
     recording->root_pid = program.pid;

@@ -119,10 +119,10 @@ static struct shown_column measure(const struct table *table, size_t index,
     const struct column *kind = &table->columns.items[index];
     struct shown_column column = {index, text_width(cell_text(&scratch, table, NULL, index)),
                                   kind->type <= VALUE_TEXT};
-    bool any = options.all || !table->rows.count;
+    bool any = options.all || !table->rows.count || kind->role == COLUMN_ALWAYS;
     VEC_EACH (row, table->rows) {
         const char *text = is_shown(row, options) ? cell_text(&scratch, table, row, index) : "";
-        any |= *text && strcmp(text, "0") != 0;
+        any |= *text && (kind->type == VALUE_ID || strcmp(text, "0") != 0);
         size_t width = text_width(text);
         column.width = MAX(column.width, width);
     }

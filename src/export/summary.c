@@ -5,48 +5,10 @@
 #include "analysis/views.h"
 #include "bare/text.h"
 #include "base/units.h"
-#include "export/print.h"
+#include "export/summary_page.h"
 
-#define DEFAULT_WIDTH 120u
 #define COMMAND_WIDTH 100
 #define FUNCTION_ROWS 15
-#define OTHER_ROWS 6
-#define NOTABLE_SHARE 0.01
-
-struct page {
-    FILE *out;
-    const struct profile *profile;
-    uint64_t wall_ns;
-};
-
-static const struct cell *cell_named(const struct table *table, const struct table_row *row,
-                                     const char *column)
-{
-    return table_cell(table, row, table_column(table, column));
-}
-
-static uint64_t number_named(const struct table *table, const struct table_row *row,
-                             const char *column)
-{
-    return cell_named(table, row, column)->number;
-}
-
-static void print_part(const struct page *page, const char *title, const struct table *table)
-{
-    if (!table->rows.count)
-        return;
-    fprintf(page->out, "\n%s\n", title);
-    unsigned width = terminal_width(page->out);
-    print_text(page->out, table,
-               (struct print_options){.is_excerpt = true, .width = width ? width : DEFAULT_WIDTH});
-}
-
-static void copy_cells(struct table *to, const struct table *from, const struct table_row *row,
-                       size_t first_column)
-{
-    for (size_t i = first_column; i < to->columns.count; i++)
-        table_put_cell(to, *cell_named(from, row, to->columns.items[i].name));
-}
 
 static void print_heading(struct page *page, const struct table *health)
 {
@@ -84,7 +46,10 @@ static bool is_in_group(const struct table *functions, const struct table_row *r
     bool is_code = text_equal(kind, "function") || text_equal(kind, "loop");
     if (group == GROUP_SAMPLED)
         return number_named(functions, row, "self_samples") > 0;
+    // The calls of other sources have parts of their own.
+    const struct cell *source = cell_named(functions, row, "source");
     return cell_named(functions, row, "calls")->type != VALUE_NONE &&
+           (!source->type || text_equal(source->text, "kokkos")) &&
            is_code == (group == GROUP_TRACED);
 }
 
@@ -188,8 +153,10 @@ static void print_coverage(const struct page *page)
         fputs(" ran (--view coverage).\n", page->out);
 }
 
-void summary_print(FILE *out, const struct profile *profile)
+void summary_print(FILE *out, const struct profile *whole)
 {
+    struct profile folded = *whole, *profile = &folded;
+    folded.ends_stacks_at_mpi = true;
     struct page page = {out, profile};
     SCOPED(table_free) struct table health = {0}, functions = {0};
     view_health(profile, &health);
@@ -199,6 +166,7 @@ void summary_print(FILE *out, const struct profile *profile)
     print_traced(&page, &functions, GROUP_TRACED);
     print_sampled(&page, &functions);
     print_waits(&page);
+    summary_print_parallel(&page);
     print_coverage(&page);
     SCOPED(text_vec_free) text_vec notes = profile_notes(profile);
     VEC_EACH (note, notes)

@@ -4,4 +4,4 @@
 
 #include "analysis/profile.h"
 
-void summary_print(FILE *out, const struct profile *profile);
+void summary_print(FILE *out, const struct profile *whole);

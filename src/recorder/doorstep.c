@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "recorder/drain.h"
+#include "recorder/members.h"
 #include "recorder/processes.h"
 
 #define FLUSH_PATIENCE_NS (60 * NS_PER_S)
@@ -64,6 +65,11 @@ static bool hear(struct recorder *recorder, int fd)
         getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) == 0) {
         if (hello.kind == HELLO_FLUSH && (peer.uid == geteuid() || peer.uid == 0)) {
             VEC_PUSH(recorder->flush_callers, fd);
+            return true;
+        }
+        if (hello.kind == HELLO_MEMBER && peer.uid == geteuid() &&
+            recorder->recording->mode == RECORD_SHARED) {
+            members_admit(recorder, fd, hello.pid);
             return true;
         }
         if (hello.kind < HELLO_FLUSH &&

@@ -26,6 +26,15 @@ static const struct {
     [FAILURE_PERF_FALLBACK] = {false, "some threads were sampled by timers, at the kernel's tick "
                                       "rate: no perf event could be had"},
     [FAILURE_REQUEST_DROPPED] = {false, "the recorder did not hear of some libraries or children"},
+    [FAILURE_COUNTER_LOST] = {false, "counters are missing for some threads: they could not be "
+                                     "opened (see ulimit -n), or the program closed them"},
+    [FAILURE_OPENMP_TOOL] = {false,
+                             "OpenMP was not recorded: the program has an OMPT tool of its own"},
+    [FAILURE_OPENMP_BODIES] = {false, "the threads' work is missing for some OpenMP regions and "
+                                      "tasks: there are too many different ones"},
+    [FAILURE_MPI_UNKNOWN] =
+        {false,
+         "MPI calls have no ranks, bytes or waits: the library is neither Open MPI nor like MPICH"},
 };
 
 void drain_stack(struct arena_view *arena, arena_ref *stack, id_vec *refs)
@@ -261,6 +270,12 @@ static void read_header(struct recorder *recorder, struct process *process)
              slope = recorder->time.latest.slope;
     space->sampling_ticks += sampling_ticks;
     fact_increase(recorder->catalog, FACT_SAMPLING_NS, ticks_scaled(sampling_ticks, slope));
+    uint32_t ranks = LOAD(header->ranks);
+    if (ranks && !track_at(recorder->catalog, process_track(recorder, process))->ranks) {
+        struct track_item *track = track_edit(recorder->catalog, process->track);
+        track->ranks = ranks;
+        track->rank = header->rank;
+    }
     uint64_t probe_milliticks = LOAD(header->probe_milliticks);
     if (probe_milliticks && !fact_value(recorder->catalog, FACT_PROBE_COST_PS))
         fact_set(recorder->catalog, FACT_PROBE_COST_PS, ticks_scaled(probe_milliticks, slope));

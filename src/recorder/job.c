@@ -11,11 +11,14 @@
 
 #include "bare/sys.h"
 #include "base/units.h"
+#include "recorder/counters.h"
 
 #define MAX_BUSY_NS (120 * NS_PER_S)
 #define DOORMAN_PERIOD_NS (500 * NS_PER_MS)
 // Waits shorter than this are sampled; longer ones are recorded one by one.
 #define WAIT_THRESHOLD_MS 4
+// What a slice of a source costs in all, from the program to the exported trace.
+#define SLICE_COST_NS 400.0
 
 int job_shared_memory(const char *name, uint64_t *size)
 {
@@ -99,13 +102,9 @@ uint64_t kernel_tick_ns(void)
 
 int perf_trigger_error(void)
 {
-    struct perf_event_attr event = {.type = PERF_TYPE_SOFTWARE,
-                                    .size = PERF_ATTR_SIZE_VER5,
-                                    .config = PERF_COUNT_SW_TASK_CLOCK,
-                                    .disabled = 1,
-                                    .exclude_kernel = 1,
-                                    .exclude_hv = 1};
-    long fd = SYS(perf_event_open, &event, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    long fd = counter_open(
+        &(struct counter_choice){.type = PERF_TYPE_SOFTWARE, .config = {PERF_COUNT_SW_TASK_CLOCK}},
+        NS_PER_S);
     if (fd >= 0)
         close((int)fd);
     return fd < 0 ? (int)-fd : 0;
@@ -138,9 +137,24 @@ struct agent_options job_agent_options(const struct settings *settings, const st
         .use_cycle_counter = time->uses_cycles,
         .start_stopped = settings->start_stopped,
         .follow_children = settings->children,
+        .slice_price_ticks = settings->overhead > 0
+                                 ? (uint64_t)(SLICE_COST_NS * 100 / settings->overhead *
+                                              (double)ticks_per_ms / NS_PER_MS)
+                                 : 0,
+        .lock_waits = settings->locks != LOCKS_OFF,
+        .lock_calls = settings->locks == LOCKS_ALL,
+        .mpi = settings->mpi,
+        .openmp = settings->openmp,
+        .kokkos = settings->kokkos,
+        .heap = settings->heap,
+        .trigger = {.type = PERF_TYPE_SOFTWARE, .config = {PERF_COUNT_SW_TASK_CLOCK}},
     };
-    *warning = NULL;
-    if (!options.sample_period_ns)
+    options.trigger_period = options.sample_period_ns;
+    struct error *refusal = counters_choose(settings, &options);
+    *warning = refusal ? text_copy(refusal->message) : NULL;
+    error_free(refusal);
+    options.use_perf = *options.trigger.name;
+    if (!options.sample_period_ns || options.use_perf || *warning)
         return options;
     bool above_tick = options.sample_period_ns < options.kernel_tick_ns * 99 / 100,
          asked = settings->sampling_trigger == TRIGGER_PERF;

@@ -122,6 +122,24 @@ void metrics_take_thread_usage(struct recorder *recorder, struct process *proces
     chart_thread(recorder, process, thread, usage, ns);
 }
 
+void metrics_chart_gains(struct recorder *recorder, struct traced_thread *thread, unsigned lane,
+                         const struct event *charge)
+{
+    struct argument amount;
+    for (struct cursor in = cursor_over(charge->arguments); argument_read(&in, &amount);) {
+        struct gained *total = NULL;
+        VEC_EACH (known, thread->gained)
+            total = known->name == amount.name ? known : total;
+        if (!total)
+            (total = VEC_ADD(thread->gained))->name = amount.name;
+        struct event event = {.ns = charge->ns};
+        struct gauge_kind kind = {catalog_text(recorder->catalog, amount.name), ""};
+        if (gauge_set(recorder, &total->gauge, thread->track, kind,
+                      total->gauge.value + (double)amount.value, &event))
+            thread_emit(recorder, thread, lane, &event);
+    }
+}
+
 static void chart_process(struct recorder *recorder, struct process *process,
                           const struct record_usage *usage, uint64_t cpu_ns, uint64_t ns)
 {

@@ -11,3 +11,6 @@ void metrics_take_process_usage(struct recorder *recorder, struct process *proce
 void metrics_take_thread_usage(struct recorder *recorder, struct process *process,
                                struct traced_thread *thread, const struct record_usage *usage,
                                uint64_t ns);
+// Adds a sample's EVENT_CHARGE to counter tracks of the thread.
+void metrics_chart_gains(struct recorder *recorder, struct traced_thread *thread, unsigned lane,
+                         const struct event *charge);

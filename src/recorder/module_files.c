@@ -166,8 +166,9 @@ static void begin_plan(struct recorder *recorder, struct module_file *file, stru
     *task = (struct plan_task){{.run = make_plan, .finish = finish_plan}, recorder, file};
     buffer_append(&task->text, hook_names.data, hook_names.size);
     for (struct cursor in = cursor_over(buffer_bytes(&task->text)); cursor_left(&in);) {
-        bool replace = text_equal(cursor_string(&in), HOOK_REPLACE);
-        VEC_PUSH(task->hooks, {cursor_string(&in), replace});
+        const char *use = cursor_string(&in);
+        VEC_PUSH(task->hooks,
+                 {cursor_string(&in), !text_equal(use, HOOK_LOCATE), text_equal(use, HOOK_REPORT)});
     }
     bool may_probe = !(file->flags & (MODULE_VDSO | MODULE_AGENT));
     task->order = (struct plan_order){{&file->image, file->name, file->flags & MODULE_MAIN},

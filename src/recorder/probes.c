@@ -63,6 +63,7 @@ uint32_t probes_function(struct recorder *recorder, struct module_file *file, ui
                                          is_loop ? FUNCTION_LOOP : FUNCTION_CODE);
     if (function >= known && !is_loop && !catalogue->lines.count)
         VEC_PUSH(file->lookups, {subject->address, 0, function});
+
     return function;
 }
 

@@ -8,6 +8,7 @@
 #include "recorder/jit.h"
 #include "recorder/metrics.h"
 #include "recorder/procfs.h"
+#include "recorder/tallies.h"
 #include "recorder/watcher.h"
 
 const char *loadable_text(enum loadable verdict)
@@ -132,6 +133,7 @@ static void thread_end(struct recorder *recorder, struct process *process,
     for (int lane = 0; lane < THREAD_STREAMS; lane++)
         stream_release(thread->streams[lane]);
     map_remove(&process->space.threads_by_serial, thread->serial);
+    VEC_FREE(thread->gained);
     free(thread);
 }
 
@@ -156,6 +158,7 @@ static void end_image(struct recorder *recorder, struct process *process)
     if (!process_has_agent(process))
         return;
     drain_process(recorder, process);
+    tallies_take_last(recorder, process);
     VEC_EACH (thread, space->threads)
         thread_end(recorder, process, *thread,
                    process->exit_ns ? process->exit_ns : recorder_now_ns(recorder));
@@ -170,6 +173,8 @@ static void end_image(struct recorder *recorder, struct process *process)
     map_free(&space->threads_by_serial);
     map_free(&space->locations);
     map_free(&space->names);
+    map_free(&space->variables);
+    map_free(&space->tallies);
     allowance_free(&space->allowance);
     *space = (struct address_space){0};
 }

@@ -32,6 +32,7 @@ bool proc_read_stat(struct buffer *scratch, int pid, int tid, struct proc_stat *
     at += 3;
     for (int i = STAT_STATE + 1; i <= STAT_RESIDENT; i++)
         fields[i] = strtoull(at, &at, 10);
+    stat->parent = (int)fields[STAT_STATE + 1];
     stat->minor_faults = fields[STAT_MINOR];
     stat->major_faults = fields[STAT_MAJOR];
     stat->user_ns = fields[STAT_USER] * tick_ns;

@@ -5,6 +5,7 @@
 struct proc_stat {
     char name[16];
     char state;
+    int parent;
     uint64_t minor_faults, major_faults, user_ns, system_ns, threads;
     uint64_t birth; // tells it from a later one with the same id
     uint64_t virtual_bytes, resident_bytes;

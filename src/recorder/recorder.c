@@ -13,12 +13,14 @@
 #include "bare/sys.h"
 #include "recorder/doorstep.h"
 #include "recorder/drain.h"
+#include "recorder/members.h"
 #include "recorder/metrics.h"
 #include "recorder/module_files.h"
 #include "recorder/probes.h"
 #include "recorder/processes.h"
 #include "recorder/requests.h"
 #include "recorder/symbolizer.h"
+#include "recorder/tallies.h"
 #include "recorder/watcher.h"
 #include "recorder/windows.h"
 #include "settings/sources.h"
@@ -39,27 +41,42 @@ struct loop {
     bool result_given, must_stop;
 };
 
-struct error *recording_prepare(struct recording *recording, const struct settings *settings,
-                                const char *folder)
+// A job's name tells its captures from an earlier run's. A node has several if some of its ranks
+// start after others have ended.
+static struct error *create_capture(struct recording *recording, const char *folder)
 {
     struct utsname system;
     uname(&system);
+    const char *host = *system.nodename && !strchr(system.nodename, '/') ? system.nodename : "node";
+    for (int number = 1;; number++) {
+        free(recording->capture_path);
+        recording->capture_path =
+            !recording->job ? text_format("%s/%s" CAPTURE_SUFFIX, folder, host)
+            : number == 1
+                ? text_format("%s/%s.%s" CAPTURE_SUFFIX, folder, host, recording->job)
+                : text_format("%s/%s.%d.%s" CAPTURE_SUFFIX, folder, host, number, recording->job);
+        recording->capture_fd =
+            open(recording->capture_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (recording->capture_fd >= 0)
+            return NULL;
+        if (errno != EEXIST || !recording->job)
+            return error_errno("cannot write %s", recording->capture_path);
+    }
+}
+
+struct error *recording_prepare(struct recording *recording, const struct settings *settings,
+                                const char *folder)
+{
     recording->settings = settings;
     recording->control_fd = -1;
-    recording->capture_path =
-        text_format("%s/%s" CAPTURE_SUFFIX, folder,
-                    *system.nodename && !strchr(system.nodename, '/') ? system.nodename : "node");
-    if (recording->mode != RECORD_STANDALONE) {
+    if (recording->mode == RECORD_LAUNCHED || recording->mode == RECORD_ATTACHED) {
         recording->listener =
             ticket_create(&recording->ticket) ? session_listen(&recording->ticket) : -errno;
         errno = -recording->listener;
         if (recording->listener < 0)
             return error_errno("cannot make the socket that programs report to");
     }
-    recording->capture_fd =
-        open(recording->capture_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (recording->capture_fd < 0)
-        return error_errno("cannot write %s", recording->capture_path);
+    TRY(create_capture(recording, folder));
     timebase_begin(&recording->time, settings->clock == USE_CLOCK_AUTO
                                          ? timebase_kernel_trusts_cycles()
                                          : settings->clock == USE_CLOCK_TSC);
@@ -74,7 +91,7 @@ static void on_bus_error(UNUSED int number, siginfo_t *info, UNUSED void *contex
         _exit(STATUS_FAILED);
 }
 
-static int take_over_process(void)
+static int take_over_process(enum recording_mode mode)
 {
     sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
               NULL);
@@ -83,6 +100,11 @@ static int take_over_process(void)
     // Schedulers send these to every process of a job, as a warning.
     signal(SIGUSR1, SIG_IGN);
     signal(SIGUSR2, SIG_IGN);
+    // A launcher may have bound us to one rank's core. The kernel keeps what the cpuset allows.
+    cpu_set_t anywhere[8];
+    memset(anywhere, 0xff, sizeof anywhere);
+    if (mode == RECORD_SHARED)
+        sched_setaffinity(0, sizeof anywhere, anywhere);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
@@ -114,12 +136,14 @@ static void describe_run(struct recorder *recorder)
     fact_set(catalog, FACT_CALENDAR_NS,
              sys_clock_ns(CLOCK_REALTIME) - (sys_clock_ns(CLOCK_MONOTONIC) - start_ns));
     fact_set(catalog, FACT_SAMPLING_HZ, recorder->settings->sampling_freq);
+    fact_set(catalog, FACT_METERED, recorder->options.meters_regions);
     fact_set_text(catalog, FACT_COMMAND, recording->command);
     fact_set_text(catalog, FACT_HOST, system.nodename);
     fact_set_text(catalog, FACT_VERSION, KYMO_VERSION);
     fact_set_text(catalog, FACT_SETTINGS, buffer_text(&settings));
     fact_set_text(catalog, FACT_TRIGGER,
                   !recorder->options.sample_period_ns ? "off"
+                  : *recorder->options.trigger.name   ? recorder->options.trigger.name
                   : recorder->options.use_perf        ? "perf"
                                                       : "timer");
     fact_set_text(catalog, FACT_CLOCK, recorder->time.uses_cycles ? "tsc" : "monotonic");
@@ -147,6 +171,8 @@ static struct error *recorder_open(struct recorder *recorder, const struct recor
     worker_init(&recorder->symbolizer, recorder->job.wake_fd);
     timebase_update(&recorder->time);
     describe_run(recorder);
+    if (recording->mode == RECORD_SHARED)
+        return error;
     struct process *root = process_expect(recorder, recording->root_pid, recorder->time.origin.ns);
     process_announce_exec(root, recording->root_path, recording->root_verdict);
     return error;
@@ -161,6 +187,8 @@ static void drain_all(struct recorder *recorder)
 static void update_facts(struct recorder *recorder)
 {
     probes_store_counts(recorder);
+    VEC_EACH (process, recorder->processes)
+        tallies_take(recorder, *process);
     fact_set(recorder->catalog, FACT_PROBE_EVENTS, recorder->probe_events);
     fact_set(recorder->catalog, FACT_RECORDER_CPU_NS, sys_clock_ns(CLOCK_THREAD_CPUTIME_ID));
     uint32_t unreachable =
@@ -194,8 +222,13 @@ static void flush_for_reader(struct recorder *recorder)
 static void give_result(struct loop *loop, const struct error *error, bool goes_on)
 {
     struct recorder *recorder = &loop->recorder;
+    const struct recording *recording = recorder->recording;
     if (!EXCHANGE(loop->result_given, true))
-        recorder->recording->on_result(recorder->recording, error, goes_on);
+        recording->on_result(recording,
+                             recording->mode == RECORD_SHARED ? members_leader(recorder)
+                                                              : recording->control_fd,
+                             error, goes_on);
+    members_dismiss(recorder);
     if (recorder->farewell)
         request_mark_answered(recorder->farewell);
     recorder->farewell = NULL;
@@ -249,6 +282,9 @@ static void wait_for_work(struct loop *loop)
     loop->polled.count = POLL_FIXED;
     VEC_EACH (fd, recorder->callers)
         VEC_PUSH(loop->polled, {*fd, POLLIN});
+    VEC_EACH (member, recorder->members)
+        if (!member->has_ended)
+            VEC_PUSH(loop->polled, {member->fd, POLLIN});
     struct timespec timeout = timespec_from_ns(excess(due_ns, recorder_now_ns(recorder)));
     ppoll(loop->polled.items, loop->polled.count, &timeout, NULL);
     eventfd_t rings;
@@ -263,7 +299,8 @@ static bool root_is_done(struct loop *loop)
     const struct recording *recording = recorder->recording;
     struct pollfd *control = &loop->polled.items[POLL_CONTROL];
     struct process *root = process_find(recorder, recording->root_pid);
-    bool asked = control->revents || recorder->farewell;
+    bool asked = control->revents || recorder->farewell ||
+                 (recording->mode == RECORD_SHARED && members_are_done(recorder));
     if (control->revents)
         control->fd = -1;
     if (recorder->farewell && root)
@@ -271,21 +308,23 @@ static bool root_is_done(struct loop *loop)
     loop->must_stop |= recording->mode == RECORD_ATTACHED && (asked || !root);
     if (asked)
         processes_reap(recorder, false);
-    return asked || (!root && recording->mode != RECORD_LAUNCHED);
+    return asked || (!root && recording->root_pid && recording->mode != RECORD_LAUNCHED);
 }
 
 static void record(struct loop *loop)
 {
     struct recorder *recorder = &loop->recorder;
     do_duties(loop);
-    while (recorder->processes.count && !loop->must_stop && !recorder->writer.error &&
-           !recorder->writer.full) {
+    bool is_shared = recorder->recording->mode == RECORD_SHARED;
+    while ((recorder->processes.count || (is_shared && !members_are_done(recorder))) &&
+           !loop->must_stop && !recorder->writer.error && !recorder->writer.full) {
         job_set_busy(&recorder->job, false);
         wait_for_work(loop);
         FETCH_ADD(recorder->job.page->heartbeat, 1);
         timebase_update(&recorder->time);
         if (loop->polled.items[POLL_LISTENER].revents || recorder->callers.count)
             doorstep_receive(recorder);
+        members_hear(recorder);
         worker_collect(&recorder->planner, false);
         worker_collect(&recorder->symbolizer, false);
         drain_all(recorder);
@@ -299,9 +338,10 @@ static void record(struct loop *loop)
                             recorder->processes.count && !loop->must_stop;
         if (recorder->flush_callers.count)
             processes_reap(recorder, false);
-        if (wants_result || (recorder->flush_callers.count && recorder->processes.count))
+        if (wants_result ||
+            (recorder->flush_callers.count && (recorder->processes.count || is_shared)))
             flush_for_reader(recorder);
-        if (wants_result)
+        if (wants_result || (loop->result_given && is_shared && members_are_done(recorder)))
             give_result(loop, recorder->writer.error, true);
     }
 }
@@ -315,10 +355,15 @@ static void recorder_free(struct recorder *recorder)
                           &recorder->frames,           &recorder->system_gauges};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         map_free(maps[i]);
-    void *arrays[] = {recorder->processes.items,         recorder->probes.items,
-                      recorder->probed_files.items,      recorder->counts.items,
-                      recorder->system_gauge_list.items, recorder->scratch.items,
-                      recorder->arguments.items,         recorder->unwind_cache};
+    void *arrays[] = {recorder->processes.items,
+                      recorder->probes.items,
+                      recorder->probed_files.items,
+                      recorder->counts.items,
+                      recorder->system_gauge_list.items,
+                      recorder->scratch.items,
+                      recorder->arguments.items,
+                      recorder->unwind_cache,
+                      recorder->members.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
 }
@@ -350,7 +395,7 @@ void recorder_run(const struct recording *recording)
 {
     SCOPED_MEMORY struct loop *loop = NEW(struct loop);
     struct recorder *recorder = &loop->recorder;
-    int signal_fd = take_over_process();
+    int signal_fd = take_over_process(recording->mode);
     struct error *error = recorder_open(recorder, recording);
     const int descriptors[POLL_FIXED] = {recording->control_fd, signal_fd, recorder->job.wake_fd,
                                          recording->listener};

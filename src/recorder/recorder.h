@@ -5,7 +5,7 @@
 #include "settings/settings.h"
 #include "wire/preload.h"
 
-enum recording_mode { RECORD_LAUNCHED, RECORD_ATTACHED, RECORD_STANDALONE };
+enum recording_mode { RECORD_LAUNCHED, RECORD_ATTACHED, RECORD_STANDALONE, RECORD_SHARED };
 
 struct recording {
     enum recording_mode mode;
@@ -18,16 +18,21 @@ struct recording {
     int root_pid;
     const char *root_path; // of a launched program
     enum loadable root_verdict;
+    // A recorder that the ranks on a node share has no first process, but members.
+    const char *job;
+    uint64_t members; // how many are expected
 
     // Becomes readable when the first process has ended, or when it is time to detach. May be -1.
     int control_fd;
     // Called once, when all about the first process can be read. If descendants go on, so does the
-    // recording.
-    void (*on_result)(const struct recording *recording, const struct error *error, bool goes_on);
+    // recording. `fd` leads to whoever is to deliver the result, or is -1.
+    void (*on_result)(const struct recording *recording, int fd, const struct error *error,
+                      bool goes_on);
     void *context;
 };
 
-// Starts the clock, makes the ticket and the socket, and creates the capture in `folder`.
+// Starts the clock, makes the ticket and the socket unless it was given them, and creates the
+// capture in `folder`.
 MUST_USE struct error *recording_prepare(struct recording *recording,
                                          const struct settings *settings, const char *folder);
 

@@ -4,68 +4,28 @@
 #include "recorder/processes.h"
 #include "recorder/stacks.h"
 #include "recorder/watcher.h"
-
-enum name_use { USE_STRING, USE_REGION, USE_INSTANT, USE_COUNTER };
-
-static uint32_t counter_named(struct recorder *recorder, struct process *process, const char *text)
-{
-    uint32_t name = catalog_string(recorder->catalog, text),
-             counter = (uint32_t)map_get(&process->user_counters, name);
-    if (!counter) {
-        counter = counter_add(
-            recorder->catalog,
-            (struct counter_item){.track = process_track(recorder, process), .name = name});
-        map_put(&process->user_counters, name, counter);
-    }
-    return counter;
-}
-
-static NOINLINE uint32_t define_name(struct recorder *recorder, struct process *process,
-                                     arena_ref ref, enum name_use use)
-{
-    struct arena_view *arena = &process->space.arena;
-    const struct wire_name *shared = arena_at(arena, ref, sizeof *shared);
-    struct wire_name name = shared ? *shared : (struct wire_name){0};
-    if (!shared || name.size > WIRE_NAME_MAX_BYTES ||
-        !arena_at(arena, ref, sizeof name + name.size))
-        return 0;
-    SCOPED_MEMORY char *text =
-        name.size ? text_copy_part(shared->text, name.size) : text_copy("(empty)");
-    enum function_kind kind = use == USE_REGION                ? FUNCTION_REGION
-                              : name.category == NAME_PROGRESS ? FUNCTION_PROGRESS
-                                                               : FUNCTION_INSTANT;
-    uint32_t id = use == USE_STRING    ? catalog_string(recorder->catalog, text)
-                  : use == USE_COUNTER ? counter_named(recorder, process, text)
-                                       : catalog_function(recorder->catalog, text, 0, kind);
-    if (id)
-        map_put(&process->space.names, key_pair(use, ref), id);
-    return id;
-}
-
-static uint32_t name_id(struct recorder *recorder, struct process *process, arena_ref ref,
-                        enum name_use use)
-{
-    uint32_t id = (uint32_t)map_get(&process->space.names, key_pair(use, ref));
-    return id || !ref ? id : define_name(recorder, process, ref, use);
-}
-
-_Static_assert((int)WIRE_STRING == (int)ARGUMENT_STRING && (int)WIRE_INT == (int)ARGUMENT_INT,
-               "the same order");
+#include "recorder/wire_names.h"
 
 static struct bytes convert_arguments(struct recorder *recorder, struct process *process,
                                       struct bytes payload)
 {
     recorder->arguments.count = 0;
     for (struct cursor in = cursor_over(payload); cursor_left(&in);) {
-        struct argument argument = {
-            .name = name_id(recorder, process, (arena_ref)cursor_fixed(&in, 4), USE_STRING)};
-        argument.type = cursor_fixed(&in, 4);
-        argument.value = cursor_fixed(&in, 8);
-        if (argument.type == WIRE_STRING) {
-            argument.text = cursor_bytes(&in, argument.value);
-            cursor_bytes(&in, -argument.value % 8);
+        struct record_argument wire;
+        if (!ELF_ITEM(cursor_bytes(&in, sizeof wire), 0, &wire))
+            break;
+        struct argument argument = {name_id(recorder, process, wire.name, USE_STRING), wire.type,
+                                    wire.value};
+        if (wire.type == ARGUMENT_STRING) {
+            argument.text = cursor_bytes(&in, wire.value);
+            cursor_bytes(&in, -wire.value % 8);
+        } else if (wire.type == ARGUMENT_NAME) {
+            argument.value = name_id(recorder, process, (arena_ref)wire.value, USE_STRING);
+        } else if (wire.type == ARGUMENT_TICKS) {
+            argument.type = ARGUMENT_KEY;
+            argument.value = ticks_scaled(wire.value, recorder->time.latest.slope);
         }
-        if (argument.name && argument.type < WIRE_TYPES && !in.failed)
+        if (argument.name && argument.type < ARGUMENT_TYPES && !in.failed)
             argument_write(&recorder->arguments, &argument);
     }
     return buffer_bytes(&recorder->arguments);
@@ -84,6 +44,8 @@ static bool take_stack(struct recorder *recorder, struct process *process,
                              (payload.size - sizeof *stack) / sizeof(uint64_t), flags);
     if (event->kind == EVENT_BLOCKED)
         watcher_reconcile(recorder, thread, event);
+    else
+        thread->sampled_stack = event->id;
     return true;
 }
 
@@ -147,8 +109,9 @@ bool record_take(struct recorder *recorder, struct process *process,
     static const enum event_kind kinds[RECORD_KINDS] = {
         [RECORD_BEGIN] = EVENT_BEGIN,     [RECORD_END] = EVENT_END,
         [RECORD_INSTANT] = EVENT_INSTANT, [RECORD_COUNTER] = EVENT_COUNTER,
-        [RECORD_LINK] = EVENT_LINK,       [RECORD_SAMPLE] = EVENT_SAMPLE,
-        [RECORD_BLOCKED] = EVENT_BLOCKED, [RECORD_SWITCH] = EVENT_SWITCH,
+        [RECORD_DETAIL] = EVENT_DETAIL,   [RECORD_CHARGE] = EVENT_CHARGE,
+        [RECORD_SAMPLE] = EVENT_SAMPLE,   [RECORD_BLOCKED] = EVENT_BLOCKED,
+        [RECORD_SWITCH] = EVENT_SWITCH,
     };
     enum record_kind kind = record_kind(record);
     uint32_t id = record_id(record);
@@ -173,9 +136,16 @@ bool record_take(struct recorder *recorder, struct process *process,
         event.id = name_id(recorder, process, id, USE_COUNTER);
         sound = event.id && ELF_ITEM(payload, 0, &event.value);
         break;
-    case RECORD_LINK:
-        event.detail = id;
-        sound = ELF_ITEM(payload, 0, &event.value);
+    case RECORD_DETAIL:
+    case RECORD_CHARGE:
+        event.arguments = convert_arguments(recorder, process, payload);
+        event.id =
+            kind == RECORD_CHARGE && id == CHARGE_TO_SAMPLE ? origin->thread->sampled_stack : 0;
+        if (id == CHARGE_TO_SAMPLE)
+            metrics_chart_gains(recorder, origin->thread, origin->lane, &event);
+        if (id == CHARGE_TO_SAMPLE && !event.id)
+            return true;
+        sound = true;
         break;
     case RECORD_SAMPLE:
     case RECORD_BLOCKED:

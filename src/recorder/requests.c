@@ -4,6 +4,7 @@
 #include "recorder/drain.h"
 #include "recorder/module_files.h"
 #include "recorder/processes.h"
+#include "recorder/tallies.h"
 
 const struct mapping *mapping_around(const struct process *process, uint64_t address)
 {
@@ -104,6 +105,7 @@ static void take_unloaded(struct recorder *recorder, struct process *process,
                           const struct module_identity *identity)
 {
     drain_blocks(recorder, process);
+    tallies_take(recorder, process);
     remove_mappings(&process->space, identity);
     map_free(&process->space.locations);
     recorder->unwind_cache_generation = 0;

@@ -72,7 +72,7 @@ uint32_t stack_intern(struct recorder *recorder, struct process *process, const 
     if (flags & STACK_KERNEL)
         return stack_extend(recorder, stack,
                             pseudo_location(recorder, &recorder->kernel_location, "[kernel]"));
-    if (location == IN_AGENT || flags & STACK_IN_PROBE)
+    if ((location == IN_AGENT && !(flags & STACK_OF_CALL)) || flags & STACK_IN_PROBE)
         return stack_extend(recorder, stack,
                             pseudo_location(recorder, &recorder->own_location, OWN_FRAME_NAME));
     return stack;

@@ -29,6 +29,7 @@ struct module_file {
 struct lookup {
     uint64_t address;
     uint32_t location, function; // one of them
+    uint32_t prefix; // if set, a string that the function's name is made of, with its place
 };
 
 struct mapping {
@@ -56,6 +57,12 @@ struct sleep {
     bool cut, in_wrapper;
 };
 
+// The running total of a counter or metric that is read with each sample.
+struct gained {
+    uint64_t name;
+    struct gauge gauge;
+};
+
 struct traced_thread {
     uint32_t track, serial;
     int tid;
@@ -68,6 +75,8 @@ struct traced_thread {
     uint64_t watched_ns, blocked_until_ns;
     struct sleep sleep;
     struct gauge gauges[THREAD_GAUGES];
+    uint32_t sampled_stack; // the latest
+    VEC(struct gained) gained;
 };
 
 struct open_block {
@@ -94,7 +103,8 @@ struct address_space {
     VEC(struct traced_thread *) threads;
     struct map threads_by_serial;
     VEC(struct mapping) mappings;
-    struct map locations, names; // by address, and by place in the arena
+    struct map locations, names;   // by address, and by place in the arena
+    struct map variables, tallies; // likewise
     uint64_t failures[FAILURE_KINDS], sampling_ticks;
     struct allowance allowance;
     size_t next_watched, next_measured;
@@ -150,6 +160,7 @@ struct recorder {
     uint64_t generations;
     VEC(int) callers; // connections whose hello has not come yet
     VEC(int) flush_callers;
+    VEC(struct member) members;
     struct request *farewell; // of a standalone run's first process, which waits for the answer
     struct arena_view farewell_arena;
 
@@ -179,6 +190,11 @@ struct waiting_request {
     int pid;
     uint64_t generation;
     struct request *request;
+};
+
+struct member {
+    int fd, rank;
+    bool has_ended;
 };
 
 struct probed_file {

@@ -86,6 +86,37 @@ static char *function_name(const struct module_file *file, uint64_t address)
     return *symbol ? name_readable(symbol) : name_by_address(file->name, range->start);
 }
 
+// The compiler's own names for the bodies of OpenMP constructs say nothing.
+static struct answer place_answer(const struct module_file *file, uint64_t address,
+                                  const source_frame_vec *frames)
+{
+    SCOPED_MEMORY char *outer = function_name(file, address);
+    char *body_mark = strstr(outer, " [clone ._omp_fn");
+    body_mark = body_mark ? body_mark : strstr(outer, "._omp_fn");
+    struct source_frame chosen = body_mark ? frames->items[0] : VEC_LAST(*frames), *frame = &chosen;
+    // Of the lines that begin at a body's entry, the first is the directive's.
+    source_row_vec rows = {0};
+    if (body_mark && frame->file)
+        source_rows_between(file->symbols->lines, address, address + 1, &rows);
+    if (rows.count) {
+        frame->file = rows.items[0].file;
+        frame->line = rows.items[0].line;
+    }
+    VEC_FREE(rows);
+    if (body_mark)
+        *body_mark = '\0';
+    SCOPED_MEMORY char *name =
+        frame->symbol ? name_without_parameters(frame->symbol) : text_copy(outer);
+    SCOPED_MEMORY char *place = frame->file
+                                    ? text_format("%s:%u", text_base_name(frame->file), frame->line)
+                                    : name_by_address(file->name, address);
+    bool is_named = *name != '.' && !strstr(name, "omp_outlined") && !strstr(name, "+0x");
+    return (struct answer){0,
+                           is_named ? text_format("in %s (%s)", name, place)
+                                    : text_format("at %s", place),
+                           {.function_file = frame->file, .function_line = frame->line}};
+}
+
 static void look_up(struct task *base)
 {
     struct lookup_task *task = (struct lookup_task *)base;
@@ -97,14 +128,18 @@ static void look_up(struct task *base)
         const struct lookup *lookup = &task->lookups.items[i];
         source_frames_at(file->symbols->lines, lookup->address, &frames);
         if (lookup->function) {
-            VEC_PUSH(task->answers, {i, NULL, frames.items[0]});
+            VEC_PUSH(task->answers, lookup->prefix ? place_answer(file, lookup->address, &frames)
+                                                   : (struct answer){.frame = frames.items[0]});
+            VEC_LAST(task->answers).lookup = i;
             continue;
         }
+        // glibc inlines some functions into themselves, under their inner name.
         VEC_EACH (frame, frames)
-            VEC_PUSH(task->answers, {i,
-                                     frame->symbol ? name_readable(frame->symbol)
-                                                   : function_name(file, lookup->address),
-                                     *frame});
+            if (!frame->symbol || !text_after(frame->symbol, "__GI_"))
+                VEC_PUSH(task->answers, {i,
+                                         frame->symbol ? name_readable(frame->symbol)
+                                                       : function_name(file, lookup->address),
+                                         *frame});
     }
     VEC_FREE(frames);
 }
@@ -123,6 +158,11 @@ static void store_answers(struct task *base)
             function_edit(catalog, function)->file =
                 catalog_string(catalog, answer->frame.function_file);
             function_edit(catalog, function)->line = answer->frame.function_line;
+        }
+        if (lookup->prefix) {
+            SCOPED_MEMORY char *name =
+                text_format("%s %s", catalog_text(catalog, lookup->prefix), answer->name);
+            function_edit(catalog, function)->name = catalog_string(catalog, name);
         }
         if (lookup->location) {
             frame = frame_intern(task->recorder,

@@ -35,6 +35,15 @@ static ALWAYS_INLINE uint64_t timebase_ns(const struct timebase *time, uint64_t 
     return time->latest.ns + ticks_scaled(ticks - time->latest.ticks, time->latest.slope);
 }
 
+// Over the whole run so far, for durations that have no place in it.
+static inline uint64_t timebase_mean_slope(const struct timebase *time)
+{
+    uint64_t ticks = time->latest.ticks - time->origin.ticks;
+    return time->uses_cycles && ticks
+               ? (uint64_t)(((__uint128_t)(time->latest.ns - time->origin.ns) << 32) / ticks)
+               : time->latest.slope;
+}
+
 static inline uint64_t timebase_now_ns(const struct timebase *time)
 {
     return timebase_ns(time, timebase_ticks_now(time));

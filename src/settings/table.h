@@ -5,7 +5,7 @@
 
 // clang-format off
 #define SETTINGS(X) \
-    X(TEXT, output, "output", "o", FOR_RECORDING | FOR_WRITING | COMMON, "", "PATH", \
+    X(TEXT, output, "output", "o", FOR_RECORDING | FOR_WRITING | FOR_MERGING | COMMON, "", "PATH", \
       "the run's folder; by default a new one under kymo-output/") \
     X(TEXT, config_file, "config-file", "c", FOR_RECORDING | FOR_REWRITING, "", "FILE", \
       "read settings from this file") \
@@ -21,6 +21,24 @@
       "charge the time that threads sleep to their stacks") \
     X(COUNT, process_sampling_freq, "process-sampling-freq", "", FOR_RECORDING, "10", "HZ", \
       "readings per second of process and system metrics; 0 turns them off") \
+    X(CHOICE, locks, "locks", "", FOR_RECORDING, "waits", "off|waits|all", \
+      "record waits for locks, or every call that takes or releases one") \
+    X(SWITCH, mpi, "mpi", "", FOR_RECORDING, "true", "", \
+      "record MPI calls") \
+    X(SWITCH, openmp, "openmp", "", FOR_RECORDING, "true", "", \
+      "record OpenMP regions, tasks and barriers") \
+    X(SWITCH, kokkos, "kokkos", "", FOR_RECORDING, "true", "", \
+      "record Kokkos kernels, regions and allocations") \
+    X(SWITCH, heap, "heap", "", FOR_RECORDING, "false", "", \
+      "count every allocation by its stack") \
+    X(TEXT, metrics, "metrics", "", FOR_RECORDING, "", "LIST", \
+      "read these for each region, traced call and sample: cpu, memory, faults, switches, io, network, all") \
+    X(TEXT, counters, "counters", "", FOR_RECORDING, "", "LIST", \
+      "likewise these hardware or software counters; kymo avail lists them") \
+    X(TEXT, sampling_event, "sampling-event", "", FOR_RECORDING, "", "COUNTER", \
+      "take samples by this counter instead of by time") \
+    X(COUNT, sampling_period, "sampling-period", "", FOR_RECORDING, "1000000", "EVENTS", \
+      "how many of its events lie between two samples") \
     X(SWITCH, children, "children", "", FOR_RECORDING, "true", "", \
       "follow the processes that the program starts") \
     X(TIME, delay, "delay", "", FOR_RECORDING | COMMON, "0", "SECONDS", \
@@ -111,6 +129,8 @@
       "print only the first rows") \
     X(SWITCH, all, "all", "", FOR_REPORTING | FLAG_ONLY | COMMON, "false", "", \
       "in text, print the minor rows and columns too") \
+    X(SWITCH, list_counters, "list-counters", "", FOR_LISTING | FLAG_ONLY | COMMON, "false", "", \
+      "list only the counters that this machine has") \
     X(TEXT, write_config, "write-config", "", FOR_LISTING | FLAG_ONLY | COMMON, "", "FILE", \
       "write a config file with every setting")
 // clang-format on

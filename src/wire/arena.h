@@ -25,6 +25,10 @@ enum failure {
     FAILURE_THREAD_UNSAMPLED, // no timer to be had
     FAILURE_PERF_FALLBACK,    // a timer stands in for a perf event
     FAILURE_REQUEST_DROPPED,  // no room to tell the recorder of a library or child
+    FAILURE_COUNTER_LOST,     // a thread's perf event could not be opened, or was closed
+    FAILURE_OPENMP_TOOL,      // another tool has the runtime's interface
+    FAILURE_OPENMP_BODIES,    // more regions and tasks than can be told apart
+    FAILURE_MPI_UNKNOWN,      // an MPI of neither family
     FAILURE_KINDS,
 };
 
@@ -34,6 +38,8 @@ struct arena_header {
     arena_ref opened;                    // stack of blocks that the recorder has not seen yet
     arena_ref requests;                  // stack of requests, likewise
     arena_ref orders;                    // stack of orders that the agent has not carried out
+    arena_ref tallies;                   // stack of tallies that have changed
+    uint32_t rank, ranks;                // in MPI_COMM_WORLD; no ranks before MPI_Init
     uint32_t recycled;                   // futex: grows when the recorder returns blocks
     uint32_t starved;                    // a thread waits on `recycled`
     uint64_t failures[FAILURE_KINDS];

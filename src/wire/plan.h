@@ -48,6 +48,8 @@ struct plan_hook {
     uint64_t address;
     uint32_t slot_offset;     // where the replacement's address goes; 0 if it cannot be hooked
     uint32_t original_offset; // calling this runs the function unhooked
+    uint32_t is_traced;       // it would have had probes
+    uint32_t unused;
 };
 
 // A probe begins with a two-byte jump over itself, which the agent replaces to switch it on.

@@ -7,6 +7,7 @@
 //                                    ◀─── -left ────▶
 #pragma once
 #include "bare/cursor.h"
+#include "bare/vocabulary.h"
 #include "wire/arena.h"
 
 // A signal handler that interrupts an append takes the next lane. The last is the sampler's.
@@ -33,7 +34,8 @@ enum record_kind {
     RECORD_END,     // id: a name, or 0 for the innermost region. Arguments follow
     RECORD_INSTANT, // id: a name. Arguments follow
     RECORD_COUNTER, // id: a name. A double follows
-    RECORD_LINK,    // id: 1 where the link ends. Its 64-bit identity follows
+    RECORD_DETAIL,  // more arguments for the innermost slice follow
+    RECORD_CHARGE,  // id: what to. Amounts follow
     RECORD_SAMPLE,  // id: stack flags. struct record_stack follows
     RECORD_BLOCKED, // likewise; the time is the end of the wait
     RECORD_THREAD_START, // id: the thread's seat. struct record_thread follows
@@ -87,24 +89,29 @@ static inline uint64_t record_ticks(const struct record *record, uint64_t recent
 }
 
 // Names live in the arena, outside any block, so that no lane depends on another being read first.
-enum name_category { NAME_PLAIN, NAME_USER, NAME_PROGRESS, NAME_CATEGORIES };
+enum name_category {
+    NAME_PLAIN,
+    NAME_USER,
+    NAME_PROGRESS,
+    NAME_WAIT,
+    NAME_PTHREAD,
+    NAME_NUMA,
+    NAME_MPI,
+    NAME_OPENMP,
+    NAME_KOKKOS,
+    NAME_CATEGORIES,
+};
 
 struct wire_name {
-    uint16_t size; // without the zero that ends the text
+    uint64_t address; // of a library's function; for a region, of its place in the code; or 0
+    uint16_t size;    // without the zero that ends the text
     uint16_t category;
     char text[];
 };
 #define WIRE_NAME_MAX_BYTES 4000u
 
-enum wire_type {
-    WIRE_INT,
-    WIRE_UINT,
-    WIRE_DOUBLE,
-    WIRE_POINTER,
-    WIRE_BOOL,
-    WIRE_STRING,
-    WIRE_TYPES
-};
+// Becomes an ARGUMENT_KEY in nanoseconds.
+#define ARGUMENT_TICKS ARGUMENT_TYPES
 
 // For a string, `value` is its size, and its bytes follow, padded to a multiple of 8.
 struct record_argument {
@@ -113,10 +120,30 @@ struct record_argument {
     uint64_t value;
 };
 
+enum { CHARGE_TO_REGION, CHARGE_TO_SAMPLE };
+
+struct tally_key {
+    uint64_t subject;
+    arena_ref name;
+    uint16_t kind, frame_count;
+};
+
+// It is pushed on the arena's `tallies` when it first changes after the recorder has read it.
+struct wire_tally {
+    struct piece piece;
+    arena_ref self;
+    uint32_t queued;
+    uint64_t values[TALLY_VALUES];
+    struct tally_key key;
+    uint64_t addresses[]; // innermost first
+};
+
 enum {
     STACK_CUT = 1,      // the walk did not reach the thread's first frame
     STACK_KERNEL = 2,   // no frames: system time that the trigger cannot see
     STACK_IN_PROBE = 4, // the thread was running a probe
+    STACK_OF_CALL =
+        8, // it was taken in a hook, so it ends in the agent without any time spent there
 };
 
 struct record_stack {

@@ -8,6 +8,7 @@
 
 #include "bare/text.h"
 #include "wire/arena.h"
+#include "wire/counter.h"
 
 // Agent and recorder come from one build; this only catches a mixed installation.
 #define SESSION_VERSION 1u
@@ -35,7 +36,16 @@ int session_connect(const char name[SESSION_NAME_BYTES], uint64_t timeout_ns);
 #define STANDALONE_COMMAND "record-standalone"
 #define STANDALONE_LISTENER_FD 3
 
-enum hello_kind { HELLO_EXEC, HELLO_FORK, HELLO_ATTACH, HELLO_FLUSH };
+enum hello_kind {
+    HELLO_EXEC,
+    HELLO_FORK,
+    HELLO_ATTACH,
+    // These come from other kymo commands of the same user.
+    HELLO_FLUSH,
+    HELLO_MEMBER,   // pid: its rank. It gets the ticket, and goes on with the next two
+    MEMBER_STARTED, // pid and command: a program without the agent. parent_pid: why
+    MEMBER_ENDED,
+};
 
 struct hello {
     uint32_t version;
@@ -46,18 +56,35 @@ struct hello {
     char command[1024]; // arguments, each ended by a zero
 };
 
+// In the order in which the setting lists them.
+enum {
+    METRICS_CPU = 1,
+    METRICS_MEMORY = 2,
+    METRICS_FAULTS = 4,
+    METRICS_SWITCHES = 8,
+    METRICS_IO = 16,
+    METRICS_NETWORK = 32,
+};
+
 struct agent_options {
     uint64_t sample_period_ns; // 0: no sampling
     uint64_t kernel_tick_ns;
     uint64_t buffer_bytes;
     uint64_t wait_threshold_ticks; // waits are summed up to this before a stack is taken; 0: never
     uint64_t ticks_per_ms;         // approximate
+    uint64_t slice_price_ticks;    // of a thread's time, for each slice of a source; 0: free
     uint32_t sample_signal;
     uint32_t stack_depth;
     bool use_cycle_counter;
     bool use_perf;
     bool start_stopped;
     bool follow_children;
+    bool lock_waits, lock_calls, mpi, openmp, kokkos, heap;
+    bool meters_regions; // there are metrics or counters
+    uint32_t metrics, counter_count;
+    struct counter_choice counters[MAX_COUNTERS];
+    struct counter_choice trigger; // with `use_perf`; it has no name if it is the CPU clock
+    uint64_t trigger_period;
 };
 
 struct welcome {
@@ -81,6 +108,7 @@ struct job_page {
 
 // Each function name in a request follows one of these.
 #define HOOK_REPLACE "replace"
+#define HOOK_REPORT "report" // replace it, and give it no probes
 #define HOOK_LOCATE "locate"
 
 enum request_kind {

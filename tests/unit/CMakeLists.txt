@@ -9,3 +9,7 @@ foreach(source IN LISTS unit_sources)
     target_link_libraries(unit_${name} PRIVATE core PkgConfig::CMOCKA)
     set_target_properties(unit_${name} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit)
 endforeach()
+
+add_executable(generate-run ../tools/generate-run.c)
+target_link_libraries(generate-run PRIVATE core)
+set_target_properties(generate-run PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit)

@@ -31,6 +31,7 @@ void packets_close(struct packets *packets)
     buffer_free(&packets->batch);
     buffer_free(&packets->packed);
     map_free(&packets->interned);
+    map_free(&packets->taken_ids);
 }
 
 void packets_intern_text(struct buffer *out, unsigned table, uint64_t id, struct bytes text)

@@ -12,7 +12,8 @@ struct packets {
     struct buffer batch, packed;
     struct libdeflate_compressor *packer;
     uint64_t written_bytes;
-    uint32_t machine; // of the packets to come
+    struct map taken_ids; // of processes and threads
+    uint32_t spare_ids;
     uint32_t sequences;
     uint64_t uuids;
     struct map interned; // by sequence, table and id
@@ -28,8 +29,7 @@ static ALWAYS_INLINE size_t packet_begin(struct packets *packets, uint32_t seque
 {
     size_t start = proto_begin(&packets->batch, TRACE_PACKET);
     proto_number(&packets->batch, PACKET_SEQUENCE, sequence);
-    if (packets->machine)
-        proto_number(&packets->batch, PACKET_MACHINE, packets->machine);
+
     return start;
 }
 

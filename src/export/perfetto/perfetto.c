@@ -2,9 +2,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "analysis/clocks.h"
 #include "analysis/frames.h"
 #include "base/units.h"
 #include "capture/nesting.h"
+#include "capture/replay.h"
 #include "export/exporters.h"
 #include "export/perfetto/slices.h"
 
@@ -21,6 +23,7 @@ struct exporting {
     struct thread_rows *rows; // by track
     uint32_t blocked_name;
     id_vec names;
+    const struct capture *capture;
 };
 
 static void on_open(void *context, uint32_t track, struct slice *slice,
@@ -28,8 +31,8 @@ static void on_open(void *context, uint32_t track, struct slice *slice,
 {
     struct exporting *work = context;
     const struct function_item *function = function_at(work->trace.catalog, slice->function);
-    slice_row_open(&work->rows[track].calls, (uint32_t)function->name,
-                   category_of((enum function_kind)function->kind), slice->start.ns, arguments);
+    slice_row_open(&work->rows[track].calls, (uint32_t)function->name, category_of(function),
+                   slice->start.ns, arguments);
 }
 
 static void on_close(void *context, uint32_t track, UNUSED struct slice *slice, struct moment end,
@@ -79,6 +82,12 @@ static void extend_chart(struct exporting *work, const struct event *event)
 static void take_event(void *context, const struct event *event)
 {
     struct exporting *work = context;
+    struct event corrected;
+    if (UNLIKELY(work->capture->corrections.count > 1)) {
+        corrected = *event;
+        corrected.ns = capture_run_ns(work->capture, event->ns) - work->trace.shift_ns;
+        event = &corrected;
+    }
     if (!work->trace.filter->tracks[event->track])
         return;
     nesting_take(&work->nesting, event);
@@ -88,7 +97,8 @@ static void take_event(void *context, const struct event *event)
         extend_chart(work, event);
     else if (event->kind == EVENT_COUNTER)
         trace_write_counter(&work->trace, event);
-    else if (event->kind == EVENT_INSTANT || event->kind == EVENT_LINK || event->kind == EVENT_LOSS)
+    else if (event->kind == EVENT_INSTANT || event->kind == EVENT_DETAIL ||
+             event->kind == EVENT_LOSS)
         slice_row_mark(&work->trace, &work->rows[event->track].calls, event);
 }
 
@@ -96,14 +106,16 @@ static void write_preamble(struct trace *trace, const struct capture *capture)
 {
     struct buffer *out = &trace->packets->batch;
     trace->sequence = ++trace->packets->sequences;
-    PACKET (trace->packets, trace->sequence) {
-        PROTO_MESSAGE (out, PACKET_CLOCK_SNAPSHOT) {
-            packets_write_clock(out, CLOCK_ID_MONOTONIC, capture->start_ns + trace->shift_ns);
-            packets_write_clock(out, CLOCK_ID_REALTIME,
-                                fact_value(trace->catalog, FACT_CALENDAR_NS));
-            proto_number(out, SNAPSHOT_PRIMARY, CLOCK_ID_MONOTONIC);
+    // One is enough, and the nodes' calendars may disagree.
+    if (trace->sequence == 1)
+        PACKET (trace->packets, trace->sequence) {
+            PROTO_MESSAGE (out, PACKET_CLOCK_SNAPSHOT) {
+                packets_write_clock(out, CLOCK_ID_MONOTONIC, capture->start_ns + trace->shift_ns);
+                packets_write_clock(out, CLOCK_ID_REALTIME,
+                                    fact_value(trace->catalog, FACT_CALENDAR_NS));
+                proto_number(out, SNAPSHOT_PRIMARY, CLOCK_ID_MONOTONIC);
+            }
         }
-    }
     PACKET (trace->packets, trace->sequence) {
         proto_number(out, PACKET_FLAGS, FLAG_STATE_CLEARED);
         PROTO_MESSAGE (out, PACKET_DEFAULTS) {
@@ -125,7 +137,8 @@ static void write_capture(struct trace trace, struct capture *capture)
     struct exporting work = {trace,
                              {.catalog = trace.catalog, .sink = {on_open, on_close, NULL, &work}},
                              NEW_ARRAY(struct thread_rows, tracks),
-                             catalog_string(&capture->catalog, "[blocked]")};
+                             catalog_string(&capture->catalog, "[blocked]"),
+                             .capture = capture};
     for (uint32_t id = 0; id < tracks; id++)
         work.rows[id] = (struct thread_rows){{id}, {id, .is_flame_chart = true}};
     frames_complete(&capture->catalog);
@@ -141,16 +154,7 @@ static void write_capture(struct trace trace, struct capture *capture)
     free(work.rows);
     VEC_FREE(work.names);
     VEC_FREE(work.trace.frames);
-}
-
-// Process ids are only unique on one host.
-static uint32_t machine_of(const capture_vec *run, const struct capture *capture)
-{
-    const struct capture *first = run->items;
-    while (strcmp(fact_text(&first->catalog, FACT_HOST), fact_text(&capture->catalog, FACT_HOST)) !=
-           0)
-        first++;
-    return (uint32_t)(first - run->items);
+    map_free(&work.trace.shown_ids);
 }
 
 static uint64_t write_trace(struct export_job *job, const struct filter *filters,
@@ -159,10 +163,12 @@ static uint64_t write_trace(struct export_job *job, const struct filter *filters
     struct packets packets;
     packets_open(&packets, job->out);
     VEC_EACH (capture, *job->run) {
-        packets.machine = machine_of(job->run, capture);
+
         write_capture((struct trace){&packets, thinning, &capture->catalog,
-                                     &filters[capture - job->run->items],
-                                     run_clock_shift(job->run, capture)},
+                                     &filters[capture - job->run->items], capture->shift_ns,
+                                     .host = job->run->count > 1
+                                                 ? fact_text(&capture->catalog, FACT_HOST)
+                                                 : NULL},
                       capture);
     }
     packets_close(&packets);
@@ -217,6 +223,7 @@ struct error *export_perfetto(struct export_job *job)
 {
     struct filter *filters;
     struct error *error = filters_make(&filters, job->run, job->settings);
+    clocks_align(job->run);
     struct thinning thinning = {.point_step = 1, .budget_bytes = job->budget_bytes};
     for (int attempt = 0; !error; attempt++) {
         uint64_t written_bytes = write_trace(job, filters, &thinning);

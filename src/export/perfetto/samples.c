@@ -76,8 +76,8 @@ void trace_write_sample(struct trace *trace, const struct event *event)
             intern_callstack(trace, event->id);
         PROTO_MESSAGE (out, PACKET_SAMPLE) {
             proto_number(out, SAMPLE_CPU, 0);
-            proto_number(out, SAMPLE_PID, track->pid);
-            proto_number(out, SAMPLE_TID, track->tid);
+            proto_number(out, SAMPLE_PID, trace_shown_id(trace, track->pid));
+            proto_number(out, SAMPLE_TID, trace_shown_id(trace, track->tid));
             proto_number(out, SAMPLE_CALLSTACK, event->id);
             proto_number(out, SAMPLE_MODE, SAMPLE_MODE_USER);
         }

@@ -47,15 +47,22 @@ static void write_arguments(const struct trace *trace, struct bytes arguments)
     static const unsigned fields[] = {[ARGUMENT_INT] = ANNOTATION_INT,
                                       [ARGUMENT_UINT] = ANNOTATION_UINT,
                                       [ARGUMENT_POINTER] = ANNOTATION_POINTER,
-                                      [ARGUMENT_BOOL] = ANNOTATION_BOOL};
+                                      [ARGUMENT_BOOL] = ANNOTATION_BOOL,
+                                      [ARGUMENT_AMOUNT] = ANNOTATION_UINT};
     struct buffer *out = &trace->packets->batch;
     struct argument argument;
-    for (struct cursor in = cursor_over(arguments);
-         cursor_left(&in) && argument_read(&in, &argument);) {
+    for (struct cursor in = cursor_over(arguments); argument_read(&in, &argument);) {
+        // Not as a flow's end: the viewer counts an end without a start as an error.
+        if (argument.type == ARGUMENT_LINK_FROM || argument.type == ARGUMENT_LINK_TO)
+            proto_fixed64(out, TRACK_EVENT_FLOW, argument.value);
+        if (argument.type > ARGUMENT_AMOUNT)
+            continue;
         PROTO_MESSAGE (out, TRACK_EVENT_ANNOTATION) {
             proto_text(out, ANNOTATION_NAME, catalog_text(trace->catalog, argument.name));
             if (argument.type == ARGUMENT_STRING)
                 proto_bytes(out, ANNOTATION_STRING, argument.text);
+            else if (argument.type == ARGUMENT_NAME)
+                proto_text(out, ANNOTATION_STRING, catalog_text(trace->catalog, argument.value));
             else if (argument.type == ARGUMENT_DOUBLE)
                 proto_fixed64(out, ANNOTATION_DOUBLE, argument.value);
             else if (argument.type < COUNT_OF(fields))
@@ -88,7 +95,10 @@ static void write_named(struct trace *trace, struct slice_row *row, unsigned typ
            catalog_text(trace->catalog, slice->name));
     // Most slices by far are functions, so those go without a category.
     if (slice->category != CATEGORY_FUNCTION)
-        intern(trace, row, INTERNED_CATEGORY, slice->category, category_names[slice->category]);
+        intern(trace, row, INTERNED_CATEGORY, slice->category,
+               slice->category < CATEGORY_SOURCES
+                   ? category_names[slice->category]
+                   : catalog_text(trace->catalog, slice->category - CATEGORY_SOURCES));
     PACKET (trace->packets, row->sequence) {
         write_time(out, row, ns);
         PROTO_MESSAGE (out, PACKET_TRACK_EVENT) {
@@ -113,7 +123,7 @@ static void write_held_back(struct trace *trace, struct slice_row *row)
     }
 }
 
-void slice_row_open(struct slice_row *row, uint32_t name, enum category category, uint64_t ns,
+void slice_row_open(struct slice_row *row, uint32_t name, uint32_t category, uint64_t ns,
                     struct bytes arguments)
 {
     buffer_append(&row->arguments, arguments.data, arguments.size);
@@ -148,18 +158,29 @@ void slice_row_close(struct trace *trace, struct slice_row *row, uint64_t ns,
     row->arguments.count = row->open.count ? VEC_LAST(row->open).arguments_end : 0;
 }
 
+// Details are drawn for the sake of their arrows, and are named after those. 0 if there is none.
+static uint64_t link_name(struct bytes arguments)
+{
+    struct argument argument;
+    for (struct cursor in = cursor_over(arguments); argument_read(&in, &argument);)
+        if (argument.type == ARGUMENT_LINK_FROM || argument.type == ARGUMENT_LINK_TO)
+            return argument.name;
+    return 0;
+}
+
 void slice_row_mark(struct trace *trace, struct slice_row *row, const struct event *event)
 {
     struct buffer *out = &trace->packets->batch;
-    if (!trace_keeps_point(trace, event->ns))
+    uint64_t link = event->kind == EVENT_DETAIL ? link_name(event->arguments) : 0;
+    if ((event->kind == EVENT_DETAIL && !link) || !trace_keeps_point(trace, event->ns))
         return;
     write_held_back(trace, row);
     if (event->kind == EVENT_INSTANT) {
         const struct function_item *function = function_at(trace->catalog, event->id);
-        write_named(trace, row, TYPE_INSTANT,
-                    &(struct open_slice){event->ns, (uint32_t)function->name,
-                                         category_of((enum function_kind)function->kind)},
-                    event->arguments);
+        write_named(
+            trace, row, TYPE_INSTANT,
+            &(struct open_slice){event->ns, (uint32_t)function->name, category_of(function)},
+            event->arguments);
         return;
     }
     if (!row->sequence)
@@ -168,10 +189,10 @@ void slice_row_mark(struct trace *trace, struct slice_row *row, const struct eve
         write_time(out, row, event->ns);
         PROTO_MESSAGE (out, PACKET_TRACK_EVENT) {
             proto_number(out, TRACK_EVENT_TYPE, TYPE_INSTANT);
-            proto_text(out, TRACK_EVENT_NAME, event->kind == EVENT_LOSS ? "events lost" : "link");
-            if (event->kind == EVENT_LINK) {
-                // Not as a flow's end: the viewer counts an end without a start as an error.
-                proto_fixed64(out, TRACK_EVENT_FLOW, event->value);
+            proto_text(out, TRACK_EVENT_NAME,
+                       link ? catalog_text(trace->catalog, link) : "events lost");
+            if (link) {
+                write_arguments(trace, event->arguments);
                 continue;
             }
             PROTO_MESSAGE (out, TRACK_EVENT_ANNOTATION) {

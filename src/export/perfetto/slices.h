@@ -10,13 +10,14 @@ enum category {
     CATEGORY_INSTANT,
     CATEGORY_PROGRESS,
     CATEGORY_SAMPLE,
-    CATEGORY_BLOCKED
+    CATEGORY_BLOCKED,
+    CATEGORY_SOURCES, // plus the string that names the source
 };
 
 struct open_slice {
     uint64_t start_ns;
     uint32_t name; // a string of the catalog
-    enum category category;
+    uint32_t category;
     size_t arguments_end; // in the row's `arguments`
 };
 
@@ -30,15 +31,17 @@ struct slice_row {
     struct buffer arguments;
 };
 
-void slice_row_open(struct slice_row *row, uint32_t name, enum category category, uint64_t ns,
+void slice_row_open(struct slice_row *row, uint32_t name, uint32_t category, uint64_t ns,
                     struct bytes arguments);
 void slice_row_close(struct trace *trace, struct slice_row *row, uint64_t ns,
                      struct bytes arguments);
-// For an EVENT_INSTANT, EVENT_LINK or EVENT_LOSS.
+// For an EVENT_INSTANT, EVENT_DETAIL or EVENT_LOSS.
 void slice_row_mark(struct trace *trace, struct slice_row *row, const struct event *event);
 void slice_row_free(struct slice_row *row);
 
-static inline enum category category_of(enum function_kind kind)
+static inline uint32_t category_of(const struct function_item *function)
 {
-    return kind <= FUNCTION_PROGRESS ? (enum category)(kind + 1) : CATEGORY_REGION;
+    if (function->source)
+        return CATEGORY_SOURCES + (uint32_t)function->source;
+    return function->kind <= FUNCTION_PROGRESS ? (uint32_t)function->kind + 1 : CATEGORY_REGION;
 }

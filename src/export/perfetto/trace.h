@@ -25,6 +25,8 @@ struct trace {
     uint32_t sequence;   // for all that has a full timestamp
     uint64_t first_uuid; // of the catalog's tracks, which its counters follow
     id_vec frames;
+    const char *host; // NULL if the run has only one
+    struct map shown_ids;
 };
 
 static inline unsigned duration_class(uint64_t ns)
@@ -57,6 +59,8 @@ static inline bool trace_keeps_point(const struct trace *trace, uint64_t ns)
     return kept;
 }
 
+// For a pid or tid.
+uint64_t trace_shown_id(struct trace *trace, uint64_t id);
 void trace_write_tracks(struct trace *trace);
 void trace_write_sample(struct trace *trace, const struct event *event);
 void trace_write_counter(struct trace *trace, const struct event *event);

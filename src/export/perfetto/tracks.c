@@ -1,20 +1,45 @@
 // Describes processes, threads and counters, and writes the counters' values.
+#include <inttypes.h>
+
 #include "export/perfetto/trace.h"
 
-static void write_owner(const struct trace *trace, const struct track_item *track)
+// Beyond all that Linux gives out.
+#define FIRST_SPARE_ID 5000000
+
+// The viewer draws no arrows between machines, so all nodes are shown as one, and an id that
+// another node has used is replaced.
+uint64_t trace_shown_id(struct trace *trace, uint64_t id)
+{
+    struct packets *packets = trace->packets;
+    uint64_t shown = trace->host ? map_get(&trace->shown_ids, id) : id;
+    if (shown || !id)
+        return shown;
+    shown = map_get(&packets->taken_ids, id) ? FIRST_SPARE_ID + packets->spare_ids++ : id;
+    map_put(&packets->taken_ids, id, 1);
+    map_put(&trace->shown_ids, id, shown);
+    return shown;
+}
+
+static void write_owner(struct trace *trace, const struct track_item *track)
 {
     struct buffer *out = &trace->packets->batch;
     const char *name = catalog_text(trace->catalog, track->name);
     if (track->kind == TRACK_PROCESS) {
         PROTO_MESSAGE (out, DESCRIPTOR_PROCESS) {
-            proto_number(out, OWNER_PID, track->pid);
+            proto_number(out, OWNER_PID, trace_shown_id(trace, track->pid));
             proto_text(out, PROCESS_COMMAND, catalog_text(trace->catalog, track->command));
-            proto_text(out, PROCESS_NAME, name);
+            SCOPED_BUFFER(title);
+            buffer_print(&title, "%s", name);
+            if (track->ranks)
+                buffer_print(&title, " rank %" PRIu64, track->rank);
+            if (trace->host)
+                buffer_print(&title, " on %s", trace->host);
+            proto_text(out, PROCESS_NAME, buffer_text(&title));
         }
     } else if (track->kind == TRACK_THREAD) {
         PROTO_MESSAGE (out, DESCRIPTOR_THREAD) {
-            proto_number(out, OWNER_PID, track->pid);
-            proto_number(out, THREAD_TID, track->tid);
+            proto_number(out, OWNER_PID, trace_shown_id(trace, track->pid));
+            proto_number(out, THREAD_TID, trace_shown_id(trace, track->tid));
             proto_text(out, THREAD_NAME, name);
         }
     } else {

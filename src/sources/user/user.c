@@ -3,13 +3,12 @@
 #define KYMO_NO_FLOATING_POINT
 #include "kymo/user.h"
 
-#include "agent/lane.h"
-#include "agent/names.h"
+#include "agent/spans.h"
 
 #define MAX_ANNOTATIONS 32u
 #define MAX_STRING_BYTES UINT64_C(1024)
 
-_Static_assert((int)KYMO_STRING == (int)WIRE_STRING && (int)KYMO_INT == (int)WIRE_INT,
+_Static_assert((int)KYMO_STRING == (int)ARGUMENT_STRING && (int)KYMO_INT == (int)ARGUMENT_INT,
                "the same order");
 
 static size_t string_bytes(const struct kymo_annotation *annotation)
@@ -23,7 +22,7 @@ static size_t string_bytes(const struct kymo_annotation *annotation)
 
 static bool is_valid(const struct kymo_annotation *annotation)
 {
-    return annotation->name && (unsigned)annotation->type < WIRE_TYPES;
+    return annotation->name && (unsigned)annotation->type <= KYMO_STRING;
 }
 
 static NOINLINE void emit_annotated(struct thread *thread, enum record_kind kind, arena_ref name,
@@ -62,6 +61,8 @@ static ALWAYS_INLINE void emit_named(struct thread *thread, enum record_kind kin
                                      const struct kymo_annotation *annotations, size_t count)
 {
     arena_ref name = text ? name_intern(category, text) : 0;
+    if (UNLIKELY(agent.options.meters_regions) && kind <= RECORD_END)
+        meters_charge_region(thread);
     if (UNLIKELY(text && !name)) {
         session_count(FAILURE_EVENT_DROPPED);
     } else if (UNLIKELY(annotations && count)) {
@@ -74,12 +75,6 @@ static ALWAYS_INLINE void emit_named(struct thread *thread, enum record_kind kin
         *record = record_make(kind, name, 0, ticks_now());
         lane_commit(lane, RECORD_BYTES);
     }
-}
-
-static struct thread *recording_thread(void)
-{
-    struct thread *thread = thread_current();
-    return thread && thread_is_recording(thread) ? thread : NULL;
 }
 
 static const char *or_unnamed(const char *name)
@@ -113,21 +108,21 @@ static void user_end(const char *name, const struct kymo_annotation *annotations
 
 static void user_instant(const char *name, const struct kymo_annotation *annotations, size_t count)
 {
-    struct thread *thread = recording_thread();
+    struct thread *thread = thread_if_recording();
     if (thread)
         emit_named(thread, RECORD_INSTANT, NAME_USER, or_unnamed(name), annotations, count);
 }
 
 static void user_progress(const char *name)
 {
-    struct thread *thread = recording_thread();
+    struct thread *thread = thread_if_recording();
     if (thread)
         emit_named(thread, RECORD_INSTANT, NAME_PROGRESS, or_unnamed(name), NULL, 0);
 }
 
 static void user_counter(const char *name, const double *value)
 {
-    struct thread *thread = recording_thread();
+    struct thread *thread = thread_if_recording();
     if (thread)
         record_emit(thread, RECORD_COUNTER, name_intern(NAME_USER, or_unnamed(name)), value,
                     sizeof *value);
@@ -135,9 +130,12 @@ static void user_counter(const char *name, const double *value)
 
 static void user_link(uint64_t id, int is_end)
 {
-    struct thread *thread = recording_thread();
-    if (thread)
-        record_emit(thread, RECORD_LINK, is_end != 0, &id, sizeof id);
+    struct thread *thread = thread_if_recording();
+    if (!thread)
+        return;
+    struct arguments arguments = {0};
+    ADD_ARGUMENT(&arguments, "link", is_end ? ARGUMENT_LINK_TO : ARGUMENT_LINK_FROM, id);
+    emit(thread, RECORD_DETAIL, 0, &arguments);
 }
 
 static void user_set_recording(int on, int whole_process)

@@ -1,0 +1,221 @@
+#include "agent/meters.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/resource.h>
+
+#include "agent/spans.h"
+#include "bare/scaling.h"
+
+// Out of the way of the low numbers that programs count on, and of select().
+#define LOWEST_DESCRIPTOR ((rlim_t)2048)
+
+// X(constant, name)
+// clang-format off
+#define READINGS(X)                                                                          \
+    X(CPU, METRIC_CPU) X(USER, "user_ns") X(SYSTEM, "system_ns") X(PEAK, "peak_memory_bytes") \
+    X(MINOR, "minor_faults") X(MAJOR, "major_faults") X(VOLUNTARY, "voluntary_switches")     \
+    X(INVOLUNTARY, "involuntary_switches") X(READ, "read_bytes") X(WRITTEN, "written_bytes") \
+    X(FETCHED, "storage_read_bytes") X(STORED, "storage_written_bytes")                      \
+    X(RECEIVED, "network_received_bytes") X(SENT, "network_sent_bytes")
+// clang-format on
+
+#define READING_CONSTANT(constant, name) READING_##constant,
+#define READING_NAME(constant, name) name,
+enum {
+    READINGS(READING_CONSTANT) READING_COUNTERS,
+    READING_COUNT = READING_COUNTERS + MAX_COUNTERS
+};
+_Static_assert(READING_COUNT <= MAX_ARGUMENTS, "one record holds them all");
+
+struct meters {
+    uint64_t at_region[READING_COUNT], at_sample[READING_COUNT];
+    uint64_t own_read_bytes; // our reading shows in what it reads
+    bool busy;
+    char text[2 * KIB];
+};
+
+// The program may have closed it, and be using the number for a file of its own.
+static bool is_still_ours(const struct open_counter *counter)
+{
+    uint64_t id = 0;
+    return counter->fd && SYS(ioctl, counter->fd, PERF_EVENT_IOC_ID, &id) == 0 && id == counter->id;
+}
+
+void meters_close(struct thread *thread)
+{
+    for (struct open_counter *counter = thread->counters; counter < thread->counters + MAX_COUNTERS;
+         counter++) {
+        if (is_still_ours(counter))
+            SYS(close, counter->fd);
+        counter->fd = 0;
+    }
+}
+
+static void open_out_of_the_way(struct open_counter *counter, const struct counter_choice *choice)
+{
+    struct rlimit limit = {0};
+    SYS(prlimit64, 0, RLIMIT_NOFILE, 0, &limit);
+    long low = counter_open(choice, 0);
+    long fd = SYS(fcntl, low, F_DUPFD_CLOEXEC, MIN(limit.rlim_cur / 2, LOWEST_DESCRIPTOR));
+    SYS(close, low);
+    if (fd > 0 && SYS(ioctl, fd, PERF_EVENT_IOC_ID, &counter->id) == 0)
+        counter->fd = (int)fd;
+    else
+        session_count(FAILURE_COUNTER_LOST);
+}
+
+static void read_counters(struct thread *thread, struct meters *meters, uint64_t *values)
+{
+    for (unsigned i = 0; i < agent.options.counter_count; i++) {
+        struct open_counter *counter = &thread->counters[i];
+        struct counter_reading reading = {0};
+        if (is_still_ours(counter) && SYS(read, counter->fd, &reading, sizeof reading) > 0) {
+            values[READING_COUNTERS + i] = counter_scaled(reading);
+            meters->own_read_bytes += sizeof reading;
+        } else if (EXCHANGE(counter->fd, 0)) {
+            session_count(FAILURE_COUNTER_LOST);
+        }
+    }
+}
+
+static const char *read_text(struct meters *meters, long fd)
+{
+    long size = SYS(read, fd, meters->text, sizeof meters->text - 1);
+    size = MAX(size, 0);
+    meters->text[size] = '\0';
+    meters->own_read_bytes += (uint64_t)size;
+    return meters->text;
+}
+
+static uint64_t take_number(const char **at)
+{
+    uint64_t number = 0;
+    while (**at && (**at < '0' || **at > '9'))
+        ++*at;
+    for (; **at >= '0' && **at <= '9'; ++*at)
+        number = number * 10 + (uint64_t)(**at - '0');
+    return number;
+}
+
+static void read_io(struct meters *meters, uint64_t *values)
+{
+    static const int fields[] = {READING_READ, READING_WRITTEN, -1,
+                                 -1,           READING_FETCHED, READING_STORED};
+    uint64_t own_bytes = meters->own_read_bytes;
+    long fd = SYS(open, "/proc/thread-self/io", O_RDONLY | O_CLOEXEC);
+    const char *at = read_text(meters, fd);
+    SYS(close, fd);
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        uint64_t number = take_number(&at);
+        if (fields[i] >= 0)
+            values[fields[i]] = number;
+    }
+    values[READING_READ] = excess(values[READING_READ], own_bytes);
+}
+
+// After an interface's colon come its received bytes, and eight numbers later those it sent.
+static void read_network(struct meters *meters, uint64_t *values)
+{
+    long fd = SYS(open, "/proc/net/dev", O_RDONLY | O_CLOEXEC);
+    int column = -1;
+    uint64_t number = 0;
+    bool in_number = false;
+    for (const char *at; *(at = read_text(meters, fd));) {
+        for (; *at; at++) {
+            bool is_digit = *at >= '0' && *at <= '9';
+            if (in_number && !is_digit && column >= 0) {
+                values[READING_RECEIVED] += column == 0 ? number : 0;
+                values[READING_SENT] += column++ == 8 ? number : 0;
+            }
+            number = is_digit ? number * 10 + (uint64_t)(*at - '0') : 0;
+            in_number = is_digit;
+            column = *at == ':' ? 0 : *at == '\n' ? -1 : column;
+        }
+    }
+    SYS(close, fd);
+}
+
+static void read_metrics(struct meters *meters, uint64_t *values)
+{
+    unsigned chosen = agent.options.metrics;
+    struct rusage usage = {0};
+    if (chosen & METRICS_CPU)
+        values[READING_CPU] = sys_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (chosen & (METRICS_CPU | METRICS_MEMORY | METRICS_FAULTS | METRICS_SWITCHES))
+        SYS(getrusage, RUSAGE_THREAD, &usage);
+    if (chosen & METRICS_CPU) {
+        values[READING_USER] = timeval_to_ns(usage.ru_utime);
+        values[READING_SYSTEM] = timeval_to_ns(usage.ru_stime);
+    }
+    if (chosen & METRICS_MEMORY)
+        values[READING_PEAK] = (uint64_t)usage.ru_maxrss * KIB;
+    if (chosen & METRICS_FAULTS) {
+        values[READING_MINOR] = (uint64_t)usage.ru_minflt;
+        values[READING_MAJOR] = (uint64_t)usage.ru_majflt;
+    }
+    if (chosen & METRICS_SWITCHES) {
+        values[READING_VOLUNTARY] = (uint64_t)usage.ru_nvcsw;
+        values[READING_INVOLUNTARY] = (uint64_t)usage.ru_nivcsw;
+    }
+    if (chosen & METRICS_IO)
+        read_io(meters, values);
+    if (chosen & METRICS_NETWORK)
+        read_network(meters, values);
+}
+
+static arena_ref reading_name(unsigned reading)
+{
+    static const char *const names[] = {READINGS(READING_NAME)};
+    static struct label labels[READING_COUNT];
+    return label_name(&labels[reading], NAME_PLAIN,
+                      reading < READING_COUNTERS
+                          ? names[reading]
+                          : agent.options.counters[reading - READING_COUNTERS].name,
+                      0);
+}
+
+// False if this interrupts another reading; the gains then go to the next.
+static bool take_gains(struct thread *thread, bool for_sample, struct arguments *gains)
+{
+    struct meters *meters = THREAD_STATE(thread, STATE_METERS, struct meters);
+    if (!meters || EXCHANGE(meters->busy, true))
+        return false;
+    uint64_t values[READING_COUNT] = {0},
+             *last = for_sample ? meters->at_sample : meters->at_region;
+    read_counters(thread, meters, values);
+    read_metrics(meters, values);
+    gains->count = 0;
+    for (unsigned i = 0; i < READING_COUNT; i++) {
+        if (values[i] > last[i])
+            arguments_add(gains, reading_name(i), ARGUMENT_AMOUNT, values[i] - last[i]);
+        last[i] = MAX(last[i], values[i]);
+    }
+    STORE(meters->busy, false);
+    return gains->count;
+}
+
+void meters_open(struct thread *thread)
+{
+    meters_close(thread);
+    for (unsigned i = 0; i < agent.options.counter_count; i++)
+        open_out_of_the_way(&thread->counters[i], &agent.options.counters[i]);
+    struct arguments before;
+    take_gains(thread, false, &before);
+    take_gains(thread, true, &before);
+}
+
+void meters_charge_region(struct thread *thread)
+{
+    struct arguments gains;
+    if (take_gains(thread, false, &gains))
+        emit_at(thread, RECORD_CHARGE, CHARGE_TO_REGION, &gains, ticks_now());
+}
+
+void meters_charge_sample(struct thread *thread, bool recorded)
+{
+    struct arguments gains;
+    if (take_gains(thread, true, &gains) && recorded)
+        lane_emit(thread, &thread->lanes->lane[LANE_FOR_STACKS], RECORD_CHARGE, CHARGE_TO_SAMPLE,
+                  &gains, ticks_now());
+}

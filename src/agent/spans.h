@@ -1,0 +1,70 @@
+// How sources put slices with arguments on the calling thread's timeline.
+#pragma once
+#include "agent/bridge.h"
+#include "agent/hook.h"
+#include "agent/lane.h"
+#include "agent/meters.h"
+
+#define MAX_ARGUMENTS 24
+
+// Only `count` needs to be set before use.
+struct arguments {
+    unsigned count;
+    struct record_argument items[MAX_ARGUMENTS];
+};
+
+static ALWAYS_INLINE void arguments_add(struct arguments *arguments, arena_ref name, unsigned type,
+                                        uint64_t value)
+{
+    if (LIKELY(arguments->count < MAX_ARGUMENTS))
+        arguments->items[arguments->count++] = (struct record_argument){name, type, value};
+}
+
+#define ADD_ARGUMENT(arguments, name, type, value) \
+    arguments_add(arguments, CONSTANT_NAME(NAME_PLAIN, name), type, (uint64_t)(value))
+
+static ALWAYS_INLINE arena_ref hook_name(struct hook *hook, enum name_category category)
+{
+    return label_name(&hook->label, category, hook->name, hook->address);
+}
+
+// In a lane that has been claimed, or in the sampler's.
+void lane_emit(struct thread *thread, struct lane *lane, enum record_kind kind, arena_ref name,
+               const struct arguments *arguments, uint64_t ticks);
+// `arguments` may be NULL.
+void emit_at(struct thread *thread, enum record_kind kind, arena_ref name,
+             const struct arguments *arguments, uint64_t ticks);
+
+// Gives the time that it was stamped with.
+static ALWAYS_INLINE uint64_t emit(struct thread *thread, enum record_kind kind, arena_ref name,
+                                   const struct arguments *arguments)
+{
+    if (UNLIKELY(agent.options.meters_regions) && kind <= RECORD_END)
+        meters_charge_region(thread);
+    uint64_t ticks = ticks_now();
+    emit_at(thread, kind, name, arguments, ticks);
+    return ticks;
+}
+
+// Whether the overhead cap leaves room for one more slice on this thread.
+bool slice_is_affordable(struct thread *thread, uint64_t now_ticks);
+
+// A slice that is only counted when slices come faster than the overhead cap allows.
+struct span {
+    arena_ref name; // 0 if it began while recording was off
+    bool sliced;
+    uint64_t start_ticks;
+};
+
+// A span with arguments is always sliced.
+struct span span_begin(struct thread *thread, arena_ref name, const struct arguments *arguments);
+// `thread` may be NULL, or another than at the beginning: the call may have forked.
+void span_end(struct thread *thread, struct span span, const struct arguments *arguments);
+
+// For runtimes that report beginnings and ends apart. The end is that of the innermost span with
+// the same `kind`, and of those inside it; false if there is none.
+void span_push(struct thread *thread, unsigned kind, arena_ref name,
+               const struct arguments *arguments);
+bool span_pop(struct thread *thread, unsigned kind);
+// 0 if none is open.
+unsigned span_innermost_kind(struct thread *thread);

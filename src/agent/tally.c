@@ -1,0 +1,106 @@
+#include "agent/tally.h"
+
+#include "agent/intern.h"
+#include "agent/signals.h"
+#include "agent/stack.h"
+#include "bare/hash.h"
+
+struct wanted_tally {
+    struct interning base;
+    struct tally_key key;
+    const uint64_t *addresses;
+};
+
+static size_t addresses_bytes(const struct wanted_tally *wanted)
+{
+    return wanted->key.frame_count * sizeof *wanted->addresses;
+}
+
+static bool tally_matches(const struct interning *base, arena_ref ref)
+{
+    const struct wanted_tally *wanted = (const struct wanted_tally *)base;
+    const struct wire_tally *tally =
+        arena_at(&agent.session->arena, ref, sizeof *tally + addresses_bytes(wanted));
+    const struct tally_key *key = &wanted->key;
+    if (!tally || tally->self != ref || tally->key.subject != key->subject ||
+        tally->key.name != key->name || tally->key.kind != key->kind ||
+        tally->key.frame_count != key->frame_count)
+        return false;
+    for (size_t i = 0; i < key->frame_count; i++)
+        if (tally->addresses[i] != wanted->addresses[i])
+            return false;
+    return true;
+}
+
+static arena_ref tally_store(const struct interning *base)
+{
+    const struct wanted_tally *wanted = (const struct wanted_tally *)base;
+    struct arena_view *arena = &agent.session->arena;
+    size_t size = sizeof(struct wire_tally) + addresses_bytes(wanted);
+    arena_ref ref = arena_carve(arena, size);
+    struct wire_tally *tally = arena_at(arena, ref, size);
+    if (!tally)
+        return 0;
+    tally->self = ref;
+    tally->key = wanted->key;
+    memcpy(tally->addresses, wanted->addresses, addresses_bytes(wanted));
+    return ref;
+}
+
+static struct wire_tally *tally_find(struct tally_key key, const uint64_t *addresses)
+{
+    static struct wire_tally nowhere = {.queued = 1};
+    struct wanted_tally wanted = {{0, tally_matches, tally_store}, key, addresses};
+    wanted.base.hash = hash_word(hash_bytes(addresses, addresses_bytes(&wanted)) ^
+                                 hash_word(key.subject ^ (uint64_t)key.name << 32) ^ key.kind);
+    struct wire_tally *tally = arena_at(&agent.session->arena, intern(&wanted.base), sizeof *tally);
+    if (!tally)
+        session_count(FAILURE_EVENT_DROPPED);
+    return tally ? tally : &nowhere;
+}
+
+struct wire_tally *tally_for(enum tally_kind kind, arena_ref name, uint64_t subject)
+{
+    return tally_find((struct tally_key){subject, name, (uint16_t)kind}, NULL);
+}
+
+struct wire_tally *tally_for_site(enum tally_kind kind, arena_ref name, uint64_t subject,
+                                  uint64_t return_address)
+{
+    uint64_t address = return_address - 1;
+    return tally_find((struct tally_key){subject, name, (uint16_t)kind, return_address != 0},
+                      &address);
+}
+
+struct stack_search {
+    struct stack_event event;
+    struct tally_key key;
+    struct wire_tally *found;
+};
+
+static void find_by_stack(void *argument)
+{
+    struct stack_search *search = argument;
+    struct walked_stack stack = stack_walk(&search->event);
+    search->key.frame_count = (uint16_t)stack.count;
+    search->found = tally_find(search->key, stack.addresses);
+}
+
+struct wire_tally *tally_for_stack(struct thread *thread, enum tally_kind kind, arena_ref name,
+                                   uint64_t subject)
+{
+    uint64_t mask = signals_block_all();
+    struct registers registers;
+    registers_from_here(&registers);
+    struct stack_search search = {{thread, .registers = &registers},
+                                  {subject, name, (uint16_t)kind}};
+    stack_switch(thread, find_by_stack, &search);
+    signals_restore(mask);
+    return search.found;
+}
+
+void tally_queue(struct wire_tally *tally)
+{
+    if (!EXCHANGE(tally->queued, 1))
+        arena_push(&arena_header(&agent.session->arena)->tallies, tally->self, &tally->piece);
+}

@@ -1,0 +1,10 @@
+// Aligns the clocks of a run's nodes, so that no message arrives before it was sent, and no member
+// leaves a barrier before all have come.
+//
+// The calendar gives the first guess. Each stretch of the run then gets the least correction that
+// its own messages demand, which follows clocks that drift.
+#pragma once
+#include "capture/reader.h"
+
+// Sets the captures' shifts. It does nothing the second time.
+void clocks_align(capture_vec *run);

@@ -1,0 +1,16 @@
+// When there are more events than counters, the kernel gives them turns.
+#pragma once
+#include "bare/compiler.h"
+
+// As a perf event is read.
+struct counter_reading {
+    uint64_t count, enabled_ns, running_ns;
+};
+
+// The count that it would have reached by running all the time.
+static inline uint64_t counter_scaled(struct counter_reading reading)
+{
+    if (!reading.running_ns || reading.running_ns >= reading.enabled_ns)
+        return reading.count;
+    return (uint64_t)((__uint128_t)reading.count * reading.enabled_ns / reading.running_ns);
+}

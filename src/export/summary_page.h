@@ -1,0 +1,45 @@
+// What the parts of the summary share. Each part is an excerpt of a view.
+#pragma once
+#include "analysis/profile.h"
+#include "export/print.h"
+
+#define DEFAULT_WIDTH 120u
+#define OTHER_ROWS 6
+#define NOTABLE_SHARE 0.01
+
+struct page {
+    FILE *out;
+    const struct profile *profile;
+    uint64_t wall_ns;
+};
+
+static inline const struct cell *cell_named(const struct table *table, const struct table_row *row,
+                                            const char *column)
+{
+    return table_cell(table, row, table_column(table, column));
+}
+
+static inline uint64_t number_named(const struct table *table, const struct table_row *row,
+                                    const char *column)
+{
+    return cell_named(table, row, column)->number;
+}
+
+static inline void print_part(const struct page *page, const char *title, const struct table *table)
+{
+    if (!table->rows.count)
+        return;
+    fprintf(page->out, "\n%s\n", title);
+    unsigned width = terminal_width(page->out);
+    print_text(page->out, table,
+               (struct print_options){.is_excerpt = true, .width = width ? width : DEFAULT_WIDTH});
+}
+
+static inline void copy_cells(struct table *to, const struct table *from,
+                              const struct table_row *row, size_t first_column)
+{
+    for (size_t i = first_column; i < to->columns.count; i++)
+        table_put_cell(to, *cell_named(from, row, to->columns.items[i].name));
+}
+
+void summary_print_parallel(const struct page *page);

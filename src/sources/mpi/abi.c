@@ -1,0 +1,105 @@
+#include "sources/mpi/abi.h"
+
+#define THREAD_MULTIPLE 3
+
+// Each family has a function that the other lacks.
+LOCATE(ompi_mpi_finalize, IN_MPI);
+LOCATE(MPIR_Dup_fn, IN_MPI);
+
+mpi_handle PMPI_Comm_f2c(int number);
+int PMPI_Initialized(int *flag);
+int PMPI_Finalized(int *flag);
+int PMPI_Query_thread(int *level);
+int PMPI_Type_size_x(mpi_handle type, int64_t *bytes);
+LOCATE(PMPI_Comm_f2c, IN_MPI);
+LOCATE(PMPI_Initialized, IN_MPI);
+LOCATE(PMPI_Finalized, IN_MPI);
+LOCATE(PMPI_Query_thread, IN_MPI);
+LOCATE(PMPI_Type_size_x, IN_MPI);
+
+struct open_mpi_status {
+    int source, tag, error, cancelled;
+    uint64_t bytes;
+};
+
+struct mpich_status {
+    uint32_t bytes_low, bytes_high_and_cancelled;
+    int source, tag, error;
+};
+
+struct mpi_abi mpi_abi;
+
+bool mpi_is_initialized(void)
+{
+    int began = 0, ended = 0;
+    if (ORIGINAL(PMPI_Initialized) && ORIGINAL(PMPI_Finalized)) {
+        ORIGINAL(PMPI_Initialized)(&began);
+        ORIGINAL(PMPI_Finalized)(&ended);
+    }
+    return began && !ended;
+}
+
+bool mpi_is_multithreaded(void)
+{
+    int level = THREAD_MULTIPLE;
+    if (ORIGINAL(PMPI_Query_thread))
+        ORIGINAL(PMPI_Query_thread)(&level);
+    return level == THREAD_MULTIPLE;
+}
+
+bool mpi_abi_find(void)
+{
+    if (!ORIGINAL(PMPI_Type_size_x))
+        return false;
+    // Open MPI's constants are addresses, which the program may have moved by a copy relocation.
+    // Their Fortran numbers are fixed.
+    if (hook_ompi_mpi_finalize.address && ORIGINAL(PMPI_Comm_f2c))
+        mpi_abi = (struct mpi_abi){UINT64_MAX,
+                                   sizeof(void *),
+                                   sizeof(struct open_mpi_status),
+                                   .any_source = -1,
+                                   .no_process = -2,
+                                   .root_of_other_side = -4,
+                                   .cartesian = 1,
+                                   .graph = 2,
+                                   .ignored_status = 0,
+                                   .in_place = 1,
+                                   .world = ORIGINAL(PMPI_Comm_f2c)(0),
+                                   .self = ORIGINAL(PMPI_Comm_f2c)(1),
+                                   .null_communicator = ORIGINAL(PMPI_Comm_f2c)(2)};
+    else if (hook_MPIR_Dup_fn.address)
+        mpi_abi = (struct mpi_abi){UINT32_MAX,
+                                   sizeof(int),
+                                   sizeof(struct mpich_status),
+                                   .any_source = -2,
+                                   .no_process = -1,
+                                   .root_of_other_side = -3,
+                                   .cartesian = 2,
+                                   .graph = 1,
+                                   .ignored_status = 1,
+                                   .in_place = -1,
+                                   .world = 0x44000000,
+                                   .self = 0x44000001,
+                                   .null_communicator = 0x04000000};
+    return mpi_abi.handle_bytes;
+}
+
+struct mpi_status mpi_status_at(long statuses, size_t index)
+{
+    if (mpi_abi.status_bytes == sizeof(struct open_mpi_status)) {
+        const struct open_mpi_status *status = (const struct open_mpi_status *)statuses + index;
+        return (struct mpi_status){status->source, status->tag, status->bytes, status->cancelled};
+    }
+    const struct mpich_status *status = (const struct mpich_status *)statuses + index;
+    return (struct mpi_status){status->source, status->tag,
+                               (uint64_t)(status->bytes_high_and_cancelled >> 1) << 32 |
+                                   status->bytes_low,
+                               status->bytes_high_and_cancelled & 1};
+}
+
+uint64_t mpi_type_bytes(mpi_handle type)
+{
+    int64_t bytes = 0;
+    ORIGINAL(PMPI_Type_size_x)(type, &bytes);
+    return (uint64_t)MAX(bytes, 0);
+}

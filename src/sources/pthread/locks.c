@@ -1,0 +1,181 @@
+#include "sources/pthread/locks.h"
+
+#include "agent/spans.h"
+
+// Walking the stack no more often than this costs a thread about 2%.
+#define WALKS_PER_MS 10
+// Shorter waits count, but are not on the timeline.
+#define SHORTEST_SLICES_PER_MS 100
+// A watch ends when the lock is taken so often, so quickly, without a wait.
+#define CALM_HOLDS 1024
+#define CALM_MS 10
+#define REMEMBERED 16
+
+// Changed mostly by whoever holds the lock. A race can misplace a wait, but no more.
+struct __attribute__((aligned(CPU_CACHE_LINE_BYTES))) watch {
+    uint64_t since_ticks, calm_since_ticks;
+    struct wire_tally *last_holder;
+    uint32_t calm_holds;
+};
+
+struct thread_locks {
+    uint64_t walked_ticks;
+    struct known_place {
+        uint64_t lock, return_address, sp;
+        struct wire_tally *tally;
+    } places[REMEMBERED];
+    struct hold {
+        uint64_t lock, since_ticks;
+        struct wire_tally *tally;
+    } holds[REMEMBERED];
+};
+
+#define LOCK_KIND_ENTRY(constant, name, is_held) {name, name " wait", is_held},
+static struct {
+    const char *name, *wait_name;
+    bool is_held;
+    struct label label, wait_label;
+} kinds[LOCK_KIND_COUNT] = {LOCK_KINDS(LOCK_KIND_ENTRY)};
+
+uint64_t watched_locks[WATCHES];
+static struct watch watches[WATCHES];
+
+static arena_ref kind_name(enum lock_kind kind)
+{
+    return label_name(&kinds[kind].label, NAME_PLAIN, kinds[kind].name, 0);
+}
+
+static struct watch *watch_of(uint64_t lock)
+{
+    return &watches[lock_hash(lock) % WATCHES];
+}
+
+// One from before a fork points into the parent's arena.
+static bool watch_is_current(uint64_t lock)
+{
+    return lock_is_watched(lock) && watch_of(lock)->since_ticks >= agent.joined_ticks;
+}
+
+static void watch_begin(uint64_t lock, uint64_t ticks)
+{
+    *watch_of(lock) = (struct watch){ticks, ticks};
+    STORE(watched_locks[lock_hash(lock) % WATCHES], lock);
+}
+
+static void watch_count_calm(uint64_t lock, uint64_t ticks)
+{
+    struct watch *watch = watch_of(lock);
+    if (++watch->calm_holds < CALM_HOLDS)
+        return;
+    if (ticks - watch->calm_since_ticks < CALM_MS * agent.options.ticks_per_ms)
+        STORE(watched_locks[lock_hash(lock) % WATCHES], 0);
+    watch->calm_holds = 0;
+    watch->calm_since_ticks = ticks;
+}
+
+// Between walks, the same call at the same depth is taken to have the same stack.
+static struct wire_tally *tally_here(struct thread *thread, struct thread_locks *state,
+                                     const struct lock_attempt *attempt, uint64_t return_address)
+{
+    uint64_t sp = cpu_stack_pointer();
+    struct known_place *place =
+        &state->places[lock_hash(attempt->lock ^ return_address << 8 ^ sp << 16) % REMEMBERED];
+    bool known =
+        place->lock == attempt->lock && place->return_address == return_address && place->sp == sp;
+    uint64_t rest_ticks = agent.options.ticks_per_ms / WALKS_PER_MS;
+    // A few walks may follow each other closely, such as those for a condition and its mutex.
+    if (attempt->start_ticks + (known ? 0 : 4 * rest_ticks) < state->walked_ticks + rest_ticks)
+        return known ? place->tally
+                     : tally_for_site(TALLY_LOCK, kind_name(attempt->kind), attempt->lock,
+                                      return_address);
+    state->walked_ticks = MAX(attempt->start_ticks, state->walked_ticks + rest_ticks);
+    *place = (struct known_place){
+        attempt->lock, return_address, sp,
+        tally_for_stack(thread, TALLY_LOCK, kind_name(attempt->kind), attempt->lock)};
+    return place->tally;
+}
+
+struct lock_attempt lock_attempt_begin(enum lock_kind kind, uint64_t lock, uint64_t return_address,
+                                       bool must_wait)
+{
+    struct thread *thread = agent.options.lock_waits ? thread_if_recording() : NULL;
+    struct thread_locks *state =
+        thread && session_alive() ? THREAD_STATE(thread, STATE_LOCKS, struct thread_locks) : NULL;
+    struct lock_attempt attempt = {NULL, lock, 0, kind, must_wait};
+    if (!state)
+        return attempt;
+    attempt.start_ticks = ticks_now();
+    if (kinds[kind].is_held && !watch_is_current(lock))
+        watch_begin(lock, attempt.start_ticks);
+    attempt.tally = tally_here(thread, state, &attempt, return_address);
+    return attempt;
+}
+
+static void count_wait(struct thread *thread, const struct lock_attempt *attempt, uint64_t ticks)
+{
+    uint64_t waited = ticks - attempt->start_ticks;
+    FETCH_ADD(attempt->tally->values[LOCK_WAITS], 1);
+    tally_add(attempt->tally, LOCK_WAIT_TIME, waited);
+    if (kinds[attempt->kind].is_held && watch_is_current(attempt->lock)) {
+        struct watch *watch = watch_of(attempt->lock);
+        struct wire_tally *holder = LOAD(watch->last_holder);
+        if (holder)
+            tally_add(holder, LOCK_CAUSED_TIME, waited);
+        watch->calm_holds = 0;
+        watch->calm_since_ticks = ticks;
+    }
+    if (agent.options.lock_calls || waited < agent.options.ticks_per_ms / SHORTEST_SLICES_PER_MS ||
+        !slice_is_affordable(thread, ticks))
+        return;
+    arena_ref name =
+        label_name(&kinds[attempt->kind].wait_label, NAME_WAIT, kinds[attempt->kind].wait_name, 0);
+    struct arguments arguments;
+    arguments.count = 0;
+    ADD_ARGUMENT(&arguments, "lock", ARGUMENT_POINTER, attempt->lock);
+    emit_at(thread, RECORD_BEGIN, name, &arguments, attempt->start_ticks);
+    emit_at(thread, RECORD_END, name, NULL, ticks);
+}
+
+void lock_attempt_end(const struct lock_attempt *attempt, bool acquired)
+{
+    struct thread *thread = this_lanes->thread;
+    if (!attempt->tally || !thread || attempt->start_ticks < agent.joined_ticks)
+        return;
+    uint64_t ticks = ticks_now();
+    if (attempt->must_wait)
+        count_wait(thread, attempt, ticks);
+    if (!acquired || !kinds[attempt->kind].is_held)
+        return;
+    struct thread_locks *state = thread->lanes->states[STATE_LOCKS];
+    state->holds[lock_hash(attempt->lock) % REMEMBERED] =
+        (struct hold){attempt->lock, ticks, attempt->tally};
+    if (!attempt->must_wait)
+        watch_count_calm(attempt->lock, ticks);
+}
+
+void lock_release(enum lock_kind kind, uint64_t lock)
+{
+    struct thread *thread = thread_if_recording();
+    struct thread_locks *state =
+        thread && session_alive() ? THREAD_STATE(thread, STATE_LOCKS, struct thread_locks) : NULL;
+    if (!state || !watch_is_current(lock)) {
+        if (lock_is_watched(lock))
+            STORE(watched_locks[lock_hash(lock) % WATCHES], 0);
+        return;
+    }
+    struct watch *watch = watch_of(lock);
+    struct hold *remembered = &state->holds[lock_hash(lock) % REMEMBERED], hold = *remembered;
+    if (hold.lock == lock)
+        remembered->lock = 0;
+    if (hold.lock != lock || hold.since_ticks < watch->since_ticks) {
+        // It was taken before it was watched, so only the rest of the hold is known.
+        uint64_t site = thread->lanes->lock_sites[lock_hash(lock) % LOCK_SITES];
+        bool is_its_site = site % (1 << LOCK_CHECK_BITS) == lock_hash(lock);
+        hold.tally = tally_for_site(TALLY_LOCK, kind_name(kind), lock,
+                                    is_its_site ? site >> LOCK_CHECK_BITS : 0);
+        hold.since_ticks = watch->calm_since_ticks;
+    }
+    FETCH_ADD(hold.tally->values[LOCK_HOLDS], 1);
+    tally_add(hold.tally, LOCK_HOLD_TIME, excess(ticks_now(), hold.since_ticks));
+    STORE(watch->last_holder, hold.tally);
+}
