@@ -38,7 +38,7 @@ set_target_properties(agent PROPERTIES OUTPUT_NAME kymo C_VISIBILITY_PRESET hidd
                       LINK_DEPENDS ${CMAKE_SOURCE_DIR}/src/agent/exports.map)
 # Probes save no vector register, and some hooks work only as tail calls, hence -O2 in every build.
 target_compile_options(agent PRIVATE $<$<COMPILE_LANGUAGE:C>:-O2 -mgeneral-regs-only -fno-stack-protector
-                       -fasynchronous-unwind-tables -U_FORTIFY_SOURCE -fno-builtin>)
+                       -fasynchronous-unwind-tables -U_FORTIFY_SOURCE -fno-builtin -mprfchw>)
 target_link_options(agent PRIVATE -nostartfiles
     LINKER:-z,initfirst,-z,now,-z,nodelete,-z,defs,-Bsymbolic,--version-script=${CMAKE_SOURCE_DIR}/src/agent/exports.map)
 

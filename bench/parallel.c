@@ -2,11 +2,12 @@
 #include <mpi.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
-#define BATCHES 50
-#define ROUNDS 10000
+#define BATCHES 200
+#define ROUNDS 1000
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -32,18 +33,32 @@ static void exchange(void)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-// The pauses let the recorder keep up, as a program's own work would.
+static void reduce(void)
+{
+    int in, out = 0;
+    MPI_Allreduce(&out, &in, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static int order(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+// The median batch. The pauses stand for a program's own work, during which the recorder catches
+// up.
 static double time_ns(void (*round)(void))
 {
-    double sum_ns = 0;
+    double batches_ns[BATCHES];
     for (int batch = 0; batch < BATCHES; batch++) {
         double start_ns = now_ns();
         for (int i = 0; i < ROUNDS; i++)
             round();
-        sum_ns += now_ns() - start_ns;
-        usleep(5000);
+        batches_ns[batch] = now_ns() - start_ns;
+        for (double end_ns = now_ns() + 2e6; now_ns() < end_ns;) {
+        }
     }
-    return sum_ns / (BATCHES * ROUNDS);
+    qsort(batches_ns, BATCHES, sizeof *batches_ns, order);
+    return batches_ns[BATCHES / 2] / ROUNDS;
 }
 
 static void *idle(void *unused)
@@ -62,6 +77,6 @@ int main(int count, char **words)
         return 0;
     }
     MPI_Init(&count, &words);
-    printf("%.2f\n", time_ns(exchange) / 3);
+    printf("%.2f\n", count > 1 && words[1][0] == 'r' ? time_ns(reduce) : time_ns(exchange) / 3);
     return MPI_Finalize();
 }

@@ -2,6 +2,7 @@
 
 #include "agent/tally.h"
 
+#define PREFETCH_BYTES 512
 #define SLICE_BURST 20000
 #define MAX_OPEN_SPANS 64u
 
@@ -21,6 +22,8 @@ void lane_emit(struct thread *thread, struct lane *lane, enum record_kind kind, 
     struct record *record = lane_reserve(thread, lane, bytes);
     if (!record)
         return;
+    // The recorder has read these lines last, so they are in another processor's cache.
+    __builtin_prefetch((char *)record + PREFETCH_BYTES, 1);
     *record = record_make(kind, name, count * RECORD_BYTES, ticks);
     for (size_t i = 0; i < count; i++)
         ((struct record_argument *)(record + 1))[i] = arguments->items[i];

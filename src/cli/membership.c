@@ -36,7 +36,8 @@ static struct error *start_recorder(const struct membership *membership, int lis
 {
     SCOPED(background_free)
     struct background background = {{RECORD_SHARED, .command = command, .listener = listener,
-                                     .ticket = membership->ticket, .job = membership->placement.job,
+                                     .ticket = membership->ticket, .is_launched_rank = true,
+                                     .job = membership->placement.job,
                                      .members = membership->placement.local_ranks}};
     struct error *error = background_prepare(&background, settings, path);
     if (error)

@@ -62,6 +62,7 @@ struct launch {
     const char *path, *agent_path, *command;
     char *const *arguments;
     enum loadable verdict;
+    struct placement placement;
     struct child child;
 };
 
@@ -88,7 +89,8 @@ static struct error *record_alone(struct invocation *invocation, struct launch *
 {
     SCOPED(background_free)
     struct background background = {{RECORD_LAUNCHED, .command = launch->command,
-                                     .root_path = launch->path, .root_verdict = launch->verdict}};
+                                     .root_path = launch->path, .root_verdict = launch->verdict,
+                                     .is_launched_rank = launch->placement.ranks}};
     TRY(background_prepare(&background, &invocation->settings, launch->path));
     struct error *error = launch_start(launch, &background.recording.ticket);
     if (error) {
@@ -109,10 +111,9 @@ static struct error *record_alone(struct invocation *invocation, struct launch *
     return NULL;
 }
 
-static struct error *record_as_rank(struct invocation *invocation, struct launch *launch,
-                                    struct placement placement)
+static struct error *record_as_rank(struct invocation *invocation, struct launch *launch)
 {
-    SCOPED(membership_free) struct membership membership = {placement};
+    SCOPED(membership_free) struct membership membership = {launch->placement};
     TRY(membership_join(&membership, &invocation->settings, launch->path, launch->command));
     TRY(launch_start(launch, &membership.ticket));
     if (launch->verdict != LOADABLE)
@@ -142,7 +143,6 @@ struct error *command_run(struct invocation *invocation)
     }
     SCOPED_MEMORY char *command = joined(arguments);
     struct launch launch = {path, agent_path, command, arguments, check_loadable(path, agent_path)};
-    struct placement placement;
-    return placement_find(&placement) ? record_as_rank(invocation, &launch, placement)
-                                      : record_alone(invocation, &launch);
+    return placement_find(&launch.placement) ? record_as_rank(invocation, &launch)
+                                             : record_alone(invocation, &launch);
 }

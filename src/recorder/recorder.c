@@ -91,7 +91,7 @@ static void on_bus_error(UNUSED int number, siginfo_t *info, UNUSED void *contex
         _exit(STATUS_FAILED);
 }
 
-static int take_over_process(enum recording_mode mode)
+static int take_over_process(const struct recording *recording)
 {
     sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
               NULL);
@@ -103,7 +103,7 @@ static int take_over_process(enum recording_mode mode)
     // A launcher may have bound us to one rank's core. The kernel keeps what the cpuset allows.
     cpu_set_t anywhere[8];
     memset(anywhere, 0xff, sizeof anywhere);
-    if (mode == RECORD_SHARED)
+    if (recording->is_launched_rank)
         sched_setaffinity(0, sizeof anywhere, anywhere);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -217,6 +217,8 @@ static void flush_for_reader(struct recorder *recorder)
     update_facts(recorder);
     writer_flush(&recorder->writer, ns);
     doorstep_answer_flushes(recorder);
+    recorder->flush_requested = false;
+    requests_release(recorder, NULL);
 }
 
 static void give_result(struct loop *loop, const struct error *error, bool goes_on)
@@ -338,7 +340,7 @@ static void record(struct loop *loop)
                             recorder->processes.count && !loop->must_stop;
         if (recorder->flush_callers.count)
             processes_reap(recorder, false);
-        if (wants_result ||
+        if (wants_result || recorder->flush_requested ||
             (recorder->flush_callers.count && (recorder->processes.count || is_shared)))
             flush_for_reader(recorder);
         if (wants_result || (loop->result_given && is_shared && members_are_done(recorder)))
@@ -395,7 +397,7 @@ void recorder_run(const struct recording *recording)
 {
     SCOPED_MEMORY struct loop *loop = NEW(struct loop);
     struct recorder *recorder = &loop->recorder;
-    int signal_fd = take_over_process(recording->mode);
+    int signal_fd = take_over_process(recording);
     struct error *error = recorder_open(recorder, recording);
     const int descriptors[POLL_FIXED] = {recording->control_fd, signal_fd, recorder->job.wake_fd,
                                          recording->listener};

@@ -18,6 +18,7 @@ struct recording {
     int root_pid;
     const char *root_path; // of a launched program
     enum loadable root_verdict;
+    bool is_launched_rank;
     // A recorder that the ranks on a node share has no first process, but members.
     const char *job;
     uint64_t members; // how many are expected

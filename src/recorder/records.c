@@ -12,8 +12,9 @@ static struct bytes convert_arguments(struct recorder *recorder, struct process 
     recorder->arguments.count = 0;
     for (struct cursor in = cursor_over(payload); cursor_left(&in);) {
         struct record_argument wire;
-        if (!ELF_ITEM(cursor_bytes(&in, sizeof wire), 0, &wire))
+        if (cursor_left(&in) < sizeof wire)
             break;
+        memcpy(&wire, cursor_bytes(&in, sizeof wire).data, sizeof wire);
         struct argument argument = {name_id(recorder, process, wire.name, USE_STRING), wire.type,
                                     wire.value};
         if (wire.type == ARGUMENT_STRING) {

@@ -88,7 +88,8 @@ void requests_release(struct recorder *recorder, const struct module_file *file)
         if (waiting->file != file)
             recorder->waiting.items[kept++] = *waiting;
         else if (process && process->space.generation == waiting->generation)
-            answer_module(recorder, process, waiting->request, file);
+            file ? answer_module(recorder, process, waiting->request, file)
+                 : request_mark_answered(waiting->request);
     }
     recorder->waiting.count = kept;
 }
@@ -151,6 +152,10 @@ static void take_request(struct recorder *recorder, struct process *process, str
             map_module(process, file, &request->module);
             module_file_take_outcome(recorder, file, request->outcome);
         }
+        break;
+    case REQUEST_FLUSH:
+        VEC_PUSH(recorder->waiting, {NULL, process->pid, process->space.generation, shared});
+        recorder->flush_requested = true;
         break;
     case REQUEST_FINISH:
         recorder->farewell = shared;

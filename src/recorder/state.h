@@ -160,6 +160,7 @@ struct recorder {
     uint64_t generations;
     VEC(int) callers; // connections whose hello has not come yet
     VEC(int) flush_callers;
+    bool flush_requested; // by an agent
     VEC(struct member) members;
     struct request *farewell; // of a standalone run's first process, which waits for the answer
     struct arena_view farewell_arena;
@@ -184,7 +185,7 @@ struct recorder {
     uint64_t unwind_cache_generation;
 };
 
-// A module's request that will be answered when its plan is made.
+// A request that will be answered when its file's plan is made, or without one after a flush.
 struct waiting_request {
     struct module_file *file;
     int pid;

@@ -120,6 +120,7 @@ enum request_kind {
     REQUEST_EXEC,           // text: the path. outcome: enum loadable
     REQUEST_EXEC_FAILED,
     REQUEST_FINISH, // the first process of a standalone run is about to exit
+    REQUEST_FLUSH,  // the whole job may be about to be killed
 };
 
 enum {

@@ -25,6 +25,7 @@ struct mpi_call {
     long *words; // the first is 0, for the roles that it lacks
     struct thread *thread;
     struct mpi_thread *state;
+    uint64_t ticks; // when it began, and later when it returned
     bool recorded;
     bool has_message;           // among `arguments`
     struct group *group;        // NULL if it has none, or none that is known
@@ -55,7 +56,7 @@ static ALWAYS_INLINE int call_int(const struct mpi_call *call, char role)
 static inline void call_flush(struct mpi_call *call)
 {
     if (call->recorded && call->arguments.count)
-        emit(call->thread, RECORD_DETAIL, 0, &call->arguments);
+        emit_at(call->thread, RECORD_DETAIL, 0, &call->arguments, call->ticks);
     call->arguments.count = 0;
     call->has_message = false;
 }

@@ -30,6 +30,7 @@ enum mpi_trait {
     MPI_NEIGHBORS = 1 << 15,
     MPI_SCATTERS_SUM = 1 << 16, // it receives its own share of what it sends
     MPI_COPIES = 1 << 17,       // the new communicator is not usable yet, and is like the old
+    MPI_ABORTS = 1 << 18,
 };
 
 // clang-format off
@@ -53,7 +54,7 @@ enum mpi_trait {
 
 #define MPI_FUNCTIONS(X, XX) \
     X(Init, "", MPI_INITIALIZES) X(Init_thread, "", MPI_INITIALIZES) \
-    X(Finalize, "", MPI_FINALIZES | MPI_COLLECTIVE) X(Abort, "c", 0) \
+    X(Finalize, "", MPI_FINALIZES | MPI_COLLECTIVE) X(Abort, "c", MPI_ABORTS) \
     \
     MPI_SENDS(X, XX, Send, send) MPI_SENDS(X, XX, Bsend, bsend) \
     MPI_SENDS(X, XX, Ssend, ssend) MPI_SENDS(X, XX, Rsend, rsend) \

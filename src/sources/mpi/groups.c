@@ -4,8 +4,6 @@
 
 // Translating a rank can take as long as the job is large, so larger groups are told by a sample.
 #define SAMPLED_MEMBERS 32
-// Bounds the memory of a program that never uses a tag twice.
-#define TAG_CLASSES 4096
 #define SLAB_BYTES (16 * KIB)
 
 int mpi_world_rank;
@@ -150,14 +148,17 @@ void groups_begin(bool in_step)
     STORE(header->ranks, (uint32_t)world->size);
 }
 
-struct channel *group_channel(struct group *group, int partner, int tag)
+struct channel *group_find_channel(struct group *group, int partner, uint64_t key)
 {
     if (partner < 0 || partner >= group->partners)
         return NULL;
-    uint64_t key = (uint64_t)partner * TAG_CLASSES + (unsigned)tag % TAG_CLASSES;
-    struct channel *channel = word_map_find(&group->channels, key);
-    if (LIKELY(channel) || !(channel = word_map_add(&group->channels, key, sizeof *channel)))
-        return channel;
+    group->last_channel_key = key;
+    if (LIKELY(group->last_channel = word_map_find(&group->channels, key)))
+        return group->last_channel;
+    struct channel *channel = group->last_channel =
+        word_map_add(&group->channels, key, sizeof *channel);
+    if (!channel)
+        return NULL;
     channel->world_rank = partner;
     if (group->handle != mpi_abi.world || group->kind != GROUP_COMMUNICATOR)
         to_world_ranks(group, group->is_inter, 1, &partner, &channel->world_rank);

@@ -6,6 +6,9 @@
 #include "agent/word_map.h"
 #include "sources/mpi/abi.h"
 
+// Bounds the memory of a program that never uses a tag twice.
+#define TAG_CLASSES 4096
+
 enum group_kind { GROUP_COMMUNICATOR, GROUP_WINDOW, GROUP_FILE, GROUP_KINDS };
 
 // The messages to and from one partner with one tag. MPI keeps those in order, so counting them
@@ -27,6 +30,8 @@ struct group {
     uint64_t collectives;
     uint32_t unnumbered_receives; // posted, and to be numbered when they complete
     struct word_map channels;
+    struct channel *last_channel;
+    uint64_t last_channel_key;
 };
 
 extern __attribute__((visibility("hidden"))) int mpi_world_rank;
@@ -41,6 +46,14 @@ struct group *group_register(enum group_kind kind, mpi_handle handle, const stru
                              bool in_step);
 void group_forget(struct group *group);
 
+struct channel *group_find_channel(struct group *group, int partner, uint64_t key);
+
 // NULL if there is no such partner. It holds until the next call for this group.
-struct channel *group_channel(struct group *group, int partner, int tag);
+static ALWAYS_INLINE struct channel *group_channel(struct group *group, int partner, int tag)
+{
+    uint64_t key = (uint64_t)partner * TAG_CLASSES + (unsigned)tag % TAG_CLASSES;
+    return group->last_channel && group->last_channel_key == key
+               ? group->last_channel
+               : group_find_channel(group, partner, key);
+}
 void group_count_neighbors(struct group *group);

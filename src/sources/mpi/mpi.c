@@ -100,27 +100,35 @@ static void find_group(struct mpi_call *call, struct progress *progress)
 
 static void add_world_rank(struct mpi_call *call, arena_ref name, int rank)
 {
-    const struct channel *channel = call->group ? group_channel(call->group, rank, 0) : NULL;
+    int tag = MAX(call_int(call, 'h'), 0); // the channel that it will use anyway
+    const struct channel *channel = call->group ? group_channel(call->group, rank, tag) : NULL;
     if (channel)
         arguments_add(&call->arguments, name, ARGUMENT_INT, (uint64_t)(int64_t)channel->world_rank);
 }
 
 static void describe_before(struct mpi_call *call, struct progress *progress)
 {
+    if (call_has(call, 'q'))
+        return;
     find_group(call, progress);
-    progress->transfer = call_has(call, 'M') && call_word(call, 'M')
-                             ? requests_take_message(handle_at(call_word(call, 'M'), 0))
-                             : transfer_of(call);
+    if (call_has(call, 'M') && call_word(call, 'M'))
+        progress->transfer = requests_take_message(handle_at(call_word(call, 'M'), 0));
+    else
+        transfer_describe(&progress->transfer, call);
     if (call_has(call, 'r'))
         add_world_rank(call, CONSTANT_NAME(NAME_PLAIN, "root"), call_int(call, 'r'));
+    if (call_has(call, 's') && call_has(call, 'R') && !call_has(call, 'd')) {
+        add_world_rank(call, CONSTANT_NAME(NAME_PLAIN, ARG_PEER), call_int(call, 's'));
+        ADD_ARGUMENT(&call->arguments, ARG_TAG, ARGUMENT_INT, (int64_t)call_int(call, 'h'));
+    }
     if (call_has(call, 'd') && !call_has(call, 'g'))
         add_world_rank(call, CONSTANT_NAME(NAME_PLAIN, ARG_PEER), call_int(call, 'd'));
-    if (call_has(call, 's') && !(call->traits & MPI_POLLS))
+    // So that a receive that never returns shows whom it waits for.
+    if (call_has(call, 's') && !call_has(call, 'R') && !(call->traits & MPI_POLLS))
         add_world_rank(call, CONSTANT_NAME(NAME_PLAIN, "source"), call_int(call, 's'));
     if (!progress->transfer.is_persistent)
         transfer_arrive(&progress->transfer, call);
-    if (call_has(call, 'S') && !call_has(call, 'q') &&
-        call_word(call, 'S') == mpi_abi.ignored_status)
+    if (call_has(call, 'S') && call_word(call, 'S') == mpi_abi.ignored_status)
         *call_place(call, 'S') = (long)call->state->status;
 }
 
@@ -186,12 +194,12 @@ static bool poll_failed(const struct mpi_call *call)
     return !*(const int *)(call_word(call, 'l') | call_word(call, 'o'));
 }
 
-static void fold_poll(struct mpi_thread *state, arena_ref name, uint64_t start_ticks)
+static void fold_poll(struct mpi_thread *state, arena_ref name, uint64_t ticks)
 {
     if (state->polled != name)
         state->poll_tally = tally_for(TALLY_CALLS, state->polled = name, 0);
     state->failed_polls++;
-    FETCH_ADD(state->poll_tally->values[CALLS_TIME], ticks_now() - start_ticks);
+    FETCH_ADD(state->poll_tally->values[CALLS_TIME], ticks);
     tally_add(state->poll_tally, CALLS_FOLDED, 1);
 }
 
@@ -223,6 +231,16 @@ static long call_original(const struct hook *hook, const long *w)
                                                w[10], w[11], w[12], w[13]);
 }
 
+// A scheduler may kill the recorder along with the ranks.
+static void flush_recorder(void)
+{
+    struct letter letter = letter_begin(REQUEST_FLUSH, 0);
+    if (letter.request)
+        letter_send(&letter, true);
+    if (letter_await(&letter))
+        letter_discard(&letter);
+}
+
 static long observe(struct mpi_call *call, struct hook *hook)
 {
     bool ready = LIKELY(ready_generation == agent.generation) ||
@@ -233,7 +251,7 @@ static long observe(struct mpi_call *call, struct hook *hook)
     progress.requests = 0;
     if (UNLIKELY(agent.options.meters_regions) && call->recorded && !polls)
         meters_charge_region(call->thread);
-    progress.start_ticks = ticks_now();
+    call->ticks = progress.start_ticks = ticks_now();
     tables_lock(ready);
     if (ready)
         describe_before(call, &progress);
@@ -243,14 +261,17 @@ static long observe(struct mpi_call *call, struct hook *hook)
         progress.requests = requests_before(call, &call->state->scratch);
     tables_unlock(ready);
 
+    if (UNLIKELY(call->traits & MPI_ABORTS))
+        flush_recorder();
     long result = call_original(hook, call->words);
 
+    call->ticks = ticks_now();
     bool succeeded = (int)result == 0;
     if (UNLIKELY(!this_lanes->thread || progress.start_ticks < agent.joined_ticks))
         return result;
     if (polls && succeeded && poll_failed(call)) {
         if (call->recorded)
-            fold_poll(call->state, name, progress.start_ticks);
+            fold_poll(call->state, name, call->ticks - progress.start_ticks);
         return result;
     }
     if (polls)
@@ -258,13 +279,15 @@ static long observe(struct mpi_call *call, struct hook *hook)
     tables_lock(ready);
     if (ready && succeeded)
         describe_after(call, &progress);
-    else if (ready)
+    else if (ready && !call_has(call, 'q') && !progress.transfer.is_persistent)
         transfer_withdraw(&progress.transfer);
     tables_unlock(ready);
     if (UNLIKELY(!succeeded))
         ADD_ARGUMENT(&call->arguments, "error", ARGUMENT_INT, (int)result);
-    if (call->recorded)
+    if (call->recorded && UNLIKELY(agent.options.meters_regions))
         emit(call->thread, RECORD_END, name, &call->arguments);
+    else if (call->recorded)
+        emit_at(call->thread, RECORD_END, name, &call->arguments, call->ticks);
     if (UNLIKELY(call->traits & MPI_INITIALIZES) && succeeded)
         get_ready(true);
     if (UNLIKELY(call->traits & MPI_FINALIZES))

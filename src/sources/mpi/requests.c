@@ -54,7 +54,7 @@ static void start(struct mpi_call *call, struct transfer *transfer)
     call_add_volume(call, transfer->volume);
     call_flush(call);
     if (transfer->receives)
-        transfer_post_receive(transfer, ticks_now());
+        transfer_post_receive(transfer, call->ticks);
 }
 
 static bool scratch_reach(struct scratch *scratch, size_t size)

@@ -32,22 +32,26 @@ static enum meeting_pattern pattern_of(const struct mpi_call *call)
     return call->traits & MPI_NEEDS_ALL && has_data ? MEETING_OF_ALL : MEETING_LOOSE;
 }
 
-struct transfer transfer_of(const struct mpi_call *call)
+void transfer_describe(struct transfer *transfer, const struct mpi_call *call)
 {
-    bool is_collective = call->traits & MPI_COLLECTIVE;
-    return (struct transfer){
-        .group = call->group,
-        .group_id = call->group ? call->group->id : 0,
-        .sends = call_has(call, 'g') && call_int(call, 'd') != mpi_abi.no_process,
-        .receives = call_has(call, 's') && call_int(call, 's') != mpi_abi.no_process,
-        .is_collective = is_collective,
-        .is_persistent = call->traits & MPI_PERSISTS,
-        .pattern = (uint8_t)(is_collective ? pattern_of(call) : MEETING_LOOSE),
-        .destination = call_int(call, 'd'),
-        .send_tag = call_int(call, 'g'),
-        .source = call_int(call, 's'),
-        .receive_tag = call_int(call, 'h'),
-    };
+    // Copying is quicker here than the string instruction that a compiler clears it with.
+    static const volatile struct transfer empty;
+    *transfer = empty;
+    transfer->group = call->group;
+    transfer->group_id = call->group ? call->group->id : 0;
+    transfer->is_persistent = call->traits & MPI_PERSISTS;
+    if ((transfer->is_collective = call->traits & MPI_COLLECTIVE))
+        transfer->pattern = (uint8_t)pattern_of(call);
+    if (call_has(call, 'g')) {
+        transfer->destination = call_int(call, 'd');
+        transfer->send_tag = call_int(call, 'g');
+        transfer->sends = transfer->destination != mpi_abi.no_process;
+    }
+    if (call_has(call, 's')) {
+        transfer->source = call_int(call, 's');
+        transfer->receive_tag = call_int(call, 'h');
+        transfer->receives = transfer->source != mpi_abi.no_process;
+    }
 }
 
 static void arrive_at_collective(struct transfer *transfer, struct mpi_call *call)
@@ -143,7 +147,7 @@ void transfer_finish_receive(struct transfer *transfer, struct mpi_call *call,
                       : 0;
     if (id && transfer->posted_ticks)
         ADD_ARGUMENT(&call->arguments, ARG_POSTED, ARGUMENT_TICKS,
-                     ticks_now() - transfer->posted_ticks);
+                     excess(call->ticks, transfer->posted_ticks));
     if (id)
         ADD_ARGUMENT(&call->arguments, ARG_MESSAGE, ARGUMENT_LINK_TO, id);
 }

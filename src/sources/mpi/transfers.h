@@ -17,7 +17,7 @@ struct transfer {
     uint32_t number;
 };
 
-struct transfer transfer_of(const struct mpi_call *call);
+void transfer_describe(struct transfer *transfer, const struct mpi_call *call);
 // For the send or the collective.
 void transfer_arrive(struct transfer *transfer, struct mpi_call *call);
 void transfer_withdraw(struct transfer *transfer);

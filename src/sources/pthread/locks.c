@@ -1,6 +1,7 @@
 #include "sources/pthread/locks.h"
 
 #include "agent/spans.h"
+#include "bare/hash.h"
 
 // Walking the stack no more often than this costs a thread about 2%.
 #define WALKS_PER_MS 10
@@ -79,7 +80,7 @@ static struct wire_tally *tally_here(struct thread *thread, struct thread_locks 
 {
     uint64_t sp = cpu_stack_pointer();
     struct known_place *place =
-        &state->places[lock_hash(attempt->lock ^ return_address << 8 ^ sp << 16) % REMEMBERED];
+        &state->places[hash_word(attempt->lock ^ return_address << 8 ^ sp << 16) % REMEMBERED];
     bool known =
         place->lock == attempt->lock && place->return_address == return_address && place->sp == sp;
     uint64_t rest_ticks = agent.options.ticks_per_ms / WALKS_PER_MS;

@@ -26,9 +26,10 @@ enum lock_kind { LOCK_KINDS(LOCK_KIND_CONSTANT) LOCK_KIND_COUNT };
 
 extern __attribute__((visibility("hidden"))) uint64_t watched_locks[WATCHES];
 
+// No multiplication: the atomic instruction that follows waits for all that comes before it.
 static ALWAYS_INLINE uint64_t lock_hash(uint64_t lock)
 {
-    return lock * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LOCK_CHECK_BITS);
+    return (uint16_t)((uint32_t)lock >> 3 ^ (uint32_t)lock >> 12);
 }
 
 static ALWAYS_INLINE bool lock_is_watched(uint64_t lock)
