@@ -32,7 +32,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/kymo)
 
 sources_in(agent_sources sources agent unwind wire)
-list(FILTER agent_sources EXCLUDE REGEX /tool/[^/]*$)
+list(FILTER agent_sources EXCLUDE REGEX "/(tool|sdlprof)/[^/]*$")
 add_library(agent SHARED ${agent_sources})
 set_target_properties(agent PROPERTIES OUTPUT_NAME kymo C_VISIBILITY_PRESET hidden
                       LINK_DEPENDS ${CMAKE_SOURCE_DIR}/src/agent/exports.map)
@@ -54,6 +54,18 @@ foreach(folder IN LISTS tool_folders)
     target_link_libraries(kymo-${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
     install(TARGETS kymo-${name} LIBRARY DESTINATION lib/kymo)
 endforeach()
+add_library(profiler SHARED src/sources/sdlprof/libprofiler.S)
+target_link_libraries(profiler PRIVATE -Wl,--no-as-needed agent)
+set_target_properties(profiler PROPERTIES LINKER_LANGUAGE C LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/kymo")
+install(TARGETS profiler LIBRARY DESTINATION lib)
+
+file(GLOB python_files RELATIVE ${CMAKE_SOURCE_DIR} CONFIGURE_DEPENDS python/kymo/*.py python/kymo/py.typed)
+foreach(file IN LISTS python_files)
+    configure_file(${file} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${file} COPYONLY)
+endforeach()
+install(FILES ${python_files} DESTINATION lib/kymo/python/kymo)
+
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate)
 find_library(ZYDIS Zydis)

@@ -1,5 +1,6 @@
 """Runs kymo as a user would, and reads what it leaves."""
 
+import fcntl
 import json
 import os
 import re
@@ -38,6 +39,24 @@ def execute(command, **options):
     return subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace", **options)
 
 
+def conda_prefix(*packages):
+    """Installs them from conda-forge once, where perfetto-sql keeps its own."""
+    need("micromamba")
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cache = Path(os.environ.get("KYMO_TOOL_CACHE") or home / "kymo-tools")
+    prefix = cache / "+".join(packages).replace("=", "-")
+    cache.mkdir(parents=True, exist_ok=True)
+    with open(cache / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "installed").exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            result = execute(["micromamba", "create", "-yq", "-p", prefix, "-c", "conda-forge", *packages], timeout=900)
+            if result.returncode:
+                lacking(f"{' '.join(packages)} ({result.stderr[-200:]})")
+            (prefix / "installed").touch()
+    return prefix
+
+
 def wait_until(condition):
     deadline = time.monotonic() + TIMEOUT_S
     while not condition():
@@ -72,8 +91,8 @@ class Rows(list):
     def names(self, column="name"):
         return {row[column] for row in self}
 
-    def calls(self):
-        return {row["name"]: row["calls"] for row in self if row["calls"]}
+    def calls(self, with_io=False):
+        return {row["name"]: row["calls"] for row in self if row["calls"] and (with_io or row.get("source") != "io")}
 
 
 class Run:

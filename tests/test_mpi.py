@@ -35,7 +35,7 @@ def test_messages(mpi):
     assert run.view("matrix")[1] == {"from": "1", "to_0": 4 * sum(both), "to_1": 0}
     health = run.health()
     assert (health["hooks_missed"], health["lost_events"], health["processes"]) == (0, 0, 2)
-    assert health["events"] < 5000  # the polls are folded
+    assert run.sql("select count(*) < 1000 from slice where category = 'mpi'") == [[(1,)]]  # polls are folded
 
 
 @pytest.mark.parametrize("flags", [(), ("--summary-only",)])

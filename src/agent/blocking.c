@@ -5,9 +5,6 @@
 #include "agent/signals.h"
 #include "agent/stack.h"
 
-// No sleep and wake-up is quicker than about 2 microseconds.
-#define SHORTEST_SLEEPS_PER_MS 512
-
 // How much of the pending time the thread really slept: a large read may be all work.
 static uint64_t take_slept_ns(struct thread_waits *waits)
 {
@@ -27,8 +24,8 @@ static uint64_t take_slept_ns(struct thread_waits *waits)
     return slept ? MIN(pending_ns, off_cpu_ns) : 0;
 }
 
-static NOINLINE void wait_account(struct thread *thread, uint64_t function, uint64_t start_ticks,
-                                  uint64_t end_ticks)
+void blocking_account(struct thread *thread, uint64_t function, uint64_t start_ticks,
+                      uint64_t end_ticks)
 {
     // A wait inside this one, in a signal handler or in libc itself, has been counted.
     struct thread_waits *waits = &thread->waits;
@@ -52,24 +49,6 @@ static NOINLINE void wait_account(struct thread *thread, uint64_t function, uint
 
 long blocking_call(long a, long b, long c, long d, long e, long f, const struct hook *hook)
 {
-    word_function *call = (word_function *)hook->original;
-    if (UNLIKELY(!thread_current()))
-        return call(a, b, c, d, e, f);
-    struct seat *seat = this_lanes->seat;
-    uint64_t start_ticks = ticks_now();
-    seat->wait_frame = (uintptr_t)__builtin_frame_address(0);
-    seat->wait_function = hook->address;
-    STORE(seat->wait_since_ticks, start_ticks);
-
-    long result = call(a, b, c, d, e, f);
-
-    // Read again: a signal handler may have forked meanwhile.
-    struct thread *thread = this_lanes->thread;
-    if (LIKELY(thread)) {
-        uint64_t end_ticks = ticks_now();
-        STORE(this_lanes->seat->wait_since_ticks, 0);
-        if (UNLIKELY(end_ticks - start_ticks > agent.options.ticks_per_ms / SHORTEST_SLEEPS_PER_MS))
-            wait_account(thread, hook->address, start_ticks, end_ticks);
-    }
-    return result;
+    struct interval time;
+    return blocking_call_timed(hook, (const long[]){a, b, c, d, e, f}, &time);
 }

@@ -5,6 +5,43 @@
 // clock reads. The recorder finds the waits that do not pass through here, or never return.
 #pragma once
 #include "agent/hook.h"
+#include "agent/thread.h"
 
-// Calls the hook's original.
+// No sleep and wake-up is quicker than about 2 microseconds.
+#define SHORTEST_SLEEPS_PER_MS 512
+
+struct interval {
+    uint64_t start_ticks, end_ticks;
+};
+
+void blocking_account(struct thread *thread, uint64_t function, uint64_t start_ticks,
+                      uint64_t end_ticks);
+
+// Calls the hook's original with six words. The time is 0 if the thread is not known.
+static ALWAYS_INLINE long blocking_call_timed(const struct hook *hook, const long *words,
+                                              struct interval *time)
+{
+    *time = (struct interval){0};
+    if (LIKELY(thread_current())) {
+        struct seat *seat = this_lanes->seat;
+        seat->wait_frame = (uintptr_t)__builtin_frame_address(0);
+        seat->wait_function = hook->address;
+        STORE(seat->wait_since_ticks, time->start_ticks = ticks_now());
+    }
+
+    long result = ((word_function *)hook->original)(words[0], words[1], words[2], words[3],
+                                                    words[4], words[5]);
+
+    // Read again: a signal handler may have forked meanwhile.
+    struct thread *thread = this_lanes->thread;
+    if (LIKELY(thread && time->start_ticks)) {
+        time->end_ticks = ticks_now();
+        STORE(this_lanes->seat->wait_since_ticks, 0);
+        if (UNLIKELY(time->end_ticks - time->start_ticks >
+                     agent.options.ticks_per_ms / SHORTEST_SLEEPS_PER_MS))
+            blocking_account(thread, hook->address, time->start_ticks, time->end_ticks);
+    }
+    return result;
+}
+
 long blocking_call(long a, long b, long c, long d, long e, long f, const struct hook *hook);

@@ -20,6 +20,7 @@ struct hook {
     struct label label;
 };
 
+#define MAIN_PROGRAM "/\0" // no file name begins so
 #define IN_LIBC .modules = "libc.so\0libc-2.\0libpthread\0"
 
 #define ALWAYS_REPORTS       \

@@ -159,7 +159,8 @@ static bool hook_applies(const struct hook *hook, const char *file_name)
 
 static void ask_for_plan(struct module *module)
 {
-    const char *file_name = text_base_name(module->name);
+    const char *file_name =
+        module->identity.flags & MODULE_MAIN ? MAIN_PROGRAM : text_base_name(module->name);
     size_t count = MIN((size_t)(__stop_hooks - __start_hooks), MAX_HOOKS),
            text_bytes = text_length(module->name) + 1;
     for (size_t i = 0; i < count; i++) {

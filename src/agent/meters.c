@@ -88,30 +88,14 @@ static const char *read_text(struct meters *meters, long fd)
     return meters->text;
 }
 
-static uint64_t take_number(const char **at)
-{
-    uint64_t number = 0;
-    while (**at && (**at < '0' || **at > '9'))
-        ++*at;
-    for (; **at >= '0' && **at <= '9'; ++*at)
-        number = number * 10 + (uint64_t)(**at - '0');
-    return number;
-}
-
 static void read_io(struct meters *meters, uint64_t *values)
 {
-    static const int fields[] = {READING_READ, READING_WRITTEN, -1,
-                                 -1,           READING_FETCHED, READING_STORED};
-    uint64_t own_bytes = meters->own_read_bytes;
-    long fd = SYS(open, "/proc/thread-self/io", O_RDONLY | O_CLOEXEC);
-    const char *at = read_text(meters, fd);
-    SYS(close, fd);
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        uint64_t number = take_number(&at);
-        if (fields[i] >= 0)
-            values[fields[i]] = number;
-    }
-    values[READING_READ] = excess(values[READING_READ], own_bytes);
+    struct kernel_io io = thread_read_kernel_io();
+    values[READING_READ] = excess(io.read, meters->own_read_bytes);
+    values[READING_WRITTEN] = io.written;
+    values[READING_FETCHED] = io.fetched;
+    values[READING_STORED] = io.stored;
+    meters->own_read_bytes += io.own_read;
 }
 
 // After an interface's colon come its received bytes, and eight numbers later those it sent.

@@ -125,6 +125,9 @@ bool module_image_read(struct module *module, const struct link_map *map)
         memcpy(identity->build_id, build_id.data, identity->build_id_size);
     }
 
+    struct bytes settings;
+    if (find_note(module, NOTE_OWNER, NOTE_SETTINGS, &settings))
+        identity->flags |= MODULE_HAS_SETTINGS;
     struct plan *plan = note_target(module, NOTE_PLAN);
     if (plan && plan_is_sound(plan, identity->end - (uintptr_t)plan)) {
         identity->flags |= MODULE_REWRITTEN;

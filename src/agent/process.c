@@ -9,6 +9,8 @@
 #include "agent/thread.h"
 #include "wire/preload.h"
 
+#define CLOSE_RANGE_CALL 436
+
 static void tell(enum request_kind kind, int pid, enum loadable verdict, const char *path)
 {
     struct letter letter = letter_begin(kind, text_length(path) + 1);
@@ -22,6 +24,7 @@ static void tell(enum request_kind kind, int pid, enum loadable verdict, const c
 
 static long after_fork(long pid)
 {
+    session_forget_descriptors();
     if (pid == 0)
         thread_current();
     else if (pid > 0 && agent.options.follow_children)
@@ -41,6 +44,20 @@ HOOK(pid_t, fork, (void), IN_LIBC, .until_glibc = 34)
     return (pid_t)after_fork(ORIGINAL(fork)());
 }
 
+static NOINLINE void lend_thread(void)
+{
+    if (this_thread)
+        this_thread->may_be_lent = true;
+    session_forget_descriptors();
+}
+
+// It returns twice, so this must leave by a tail jump.
+HOOK(pid_t, vfork, (void), IN_LIBC, .wanted = &agent.options.io)
+{
+    lend_thread();
+    return ((pid_t(*)(void))hook_vfork.original)();
+}
+
 #define SPAWN_HOOK(function)                                                         \
     HOOK(int, function,                                                              \
          (pid_t * pid, const char *path, const posix_spawn_file_actions_t *actions,  \
@@ -48,6 +65,7 @@ HOOK(pid_t, fork, (void), IN_LIBC, .until_glibc = 34)
          IN_LIBC)                                                                    \
     {                                                                                \
         bool blocked = signals_make_mask_real();                                     \
+        lend_thread();                                                               \
         int error = ORIGINAL(function)(pid, path, actions, attributes, argv, env);   \
         signals_make_mask_virtual(blocked);                                          \
         return error;                                                                \
@@ -129,6 +147,9 @@ static NOINLINE long forking_syscall(long number, long a, long b, long c, long d
 
 HOOK(long, syscall, (long number, long a, long b, long c, long d, long e, long f), IN_LIBC)
 {
+    if (UNLIKELY(number == SYS_close || number == SYS_dup2 || number == SYS_dup3 ||
+                 number == CLOSE_RANGE_CALL))
+        session_forget_descriptors();
     bool forks = number == SYS_fork || (number == SYS_clone && !(a & CLONE_VM) && !b);
     if (UNLIKELY(forks || number == SYS_execve || number == SYS_execveat))
         return forking_syscall(number, a, b, c, d, e);

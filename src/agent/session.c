@@ -113,7 +113,7 @@ bool session_join(enum hello_kind kind, char *const *command)
     // A recorder that left the last child waiting is not waited for again while it stands still.
     bool stuck = kind == HELLO_FORK && LOAD(agent.job->gave_up_at) == LOAD(agent.job->heartbeat);
 
-    struct welcome welcome = {0};
+    static struct welcome welcome; // like the hello
     int descriptors[2] = {-1, -1};
     int fd = stuck ? -1 : session_connect(agent.ticket.name, PATIENCE_NS);
     uint64_t asked_ns = monotonic_ns();
@@ -131,6 +131,17 @@ bool session_join(enum hello_kind kind, char *const *command)
             STORE(agent.job->gave_up_at, LOAD(agent.job->heartbeat));
     }
     return session->joined;
+}
+
+void *session_state(enum session_slot slot, size_t size)
+{
+    void *state = LOAD(agent.session->states[slot]), *fresh;
+    if (LIKELY(state) || !(fresh = memory_wiped_on_fork(size)))
+        return state;
+    if (COMPARE_SWAP(agent.session->states[slot], state, fresh))
+        return fresh;
+    sys_unmap(fresh, size);
+    return state;
 }
 
 void session_count(enum failure failure)

@@ -8,6 +8,10 @@
 
 #define INTERN_TABLES 10
 
+#define DESCRIPTOR_PAGES 1024
+
+enum session_slot { SESSION_HEAP, SESSION_ASYNC, SESSION_RINGS, SESSION_STATES };
+
 // Everything that is true of one process only.
 struct session {
     int pid; // 0 in a child that has not noticed its fork yet
@@ -22,7 +26,9 @@ struct session {
     uint32_t patching;
     bool wound_down; // the recorder is gone, and the probes are off
     struct state_slab *state_slab;
-    struct heap *heap;
+    void *states[SESSION_STATES];
+    struct descriptor *descriptor_pages[DESCRIPTOR_PAGES];
+    uint32_t descriptor_epoch;
     uint64_t *intern_tables[INTERN_TABLES];
     arena_ref names_by_address[512];
 };
@@ -66,6 +72,15 @@ static inline bool session_alive(void)
 static inline bool session_is_borrowed(void)
 {
     return agent.session->pid && agent.session->pid != SYS(getpid);
+}
+
+// What a source keeps about the process: zeroed at first, and after a fork. NULL without memory.
+void *session_state(enum session_slot slot, size_t size);
+
+// After something that may have closed any of them, or shared their positions with a child.
+static inline void session_forget_descriptors(void)
+{
+    FETCH_ADD(agent.session->descriptor_epoch, 2);
 }
 
 void session_count(enum failure failure);

@@ -3,7 +3,6 @@
 #include "agent/tally.h"
 
 #define PREFETCH_BYTES 512
-#define SLICE_BURST 20000
 #define MAX_OPEN_SPANS 64u
 
 struct open_spans {
@@ -36,17 +35,6 @@ void emit_at(struct thread *thread, enum record_kind kind, arena_ref name,
     struct lane *lane = lane_claim(thread);
     if (lane)
         lane_emit(thread, lane, kind, name, arguments, ticks);
-}
-
-// Each slice is paid off with a stretch of the thread's time, and some may be owed.
-bool slice_is_affordable(struct thread *thread, uint64_t now_ticks)
-{
-    uint64_t price = agent.options.slice_price_ticks,
-             paid = MAX(thread->slices_paid_ticks, now_ticks);
-    if (paid - now_ticks > SLICE_BURST * price)
-        return false;
-    thread->slices_paid_ticks = price ? paid + price : 0;
-    return true;
 }
 
 struct span span_begin(struct thread *thread, arena_ref name, const struct arguments *arguments)

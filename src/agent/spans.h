@@ -46,8 +46,19 @@ static ALWAYS_INLINE uint64_t emit(struct thread *thread, enum record_kind kind,
     return ticks;
 }
 
+#define SLICE_BURST 20000
+
 // Whether the overhead cap leaves room for one more slice on this thread.
-bool slice_is_affordable(struct thread *thread, uint64_t now_ticks);
+// Each slice is paid off with a stretch of the thread's time, and some may be owed.
+static ALWAYS_INLINE bool slice_is_affordable(struct thread *thread, uint64_t now_ticks)
+{
+    uint64_t price = agent.options.slice_price_ticks,
+             paid = MAX(thread->slices_paid_ticks, now_ticks);
+    if (paid - now_ticks > SLICE_BURST * price)
+        return false;
+    thread->slices_paid_ticks = price ? paid + price : 0;
+    return true;
+}
 
 // A slice that is only counted when slices come faster than the overhead cap allows.
 struct span {

@@ -82,7 +82,7 @@ static bool wants_own_recorder(char *const *env)
         if (text_after(list, text_base_name(agent.path)))
             return true;
     for (const struct module *module = modules_first; module; module = module->next)
-        if (module->identity.flags & MODULE_REWRITTEN)
+        if (module->identity.flags & (MODULE_REWRITTEN | MODULE_HAS_SETTINGS))
             return true;
     return false;
 }

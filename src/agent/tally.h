@@ -11,6 +11,10 @@ struct wire_tally *tally_for_site(enum tally_kind kind, arena_ref name, uint64_t
 struct wire_tally *tally_for_stack(struct thread *thread, enum tally_kind kind, arena_ref name,
                                    uint64_t subject);
 
+// The same as often as is cheap; in between, with a stack that is likely to be right.
+struct wire_tally *tally_near(struct thread *thread, enum tally_kind kind, arena_ref name,
+                              uint64_t subject, uint64_t return_address, uint64_t now_ticks);
+
 void tally_queue(struct wire_tally *tally);
 
 // Call it after changing values, so that the recorder reads them again.

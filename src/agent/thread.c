@@ -1,5 +1,6 @@
 #include "agent/thread.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -220,6 +221,20 @@ void thread_drop_spares(void)
     spare_top = 0;
 }
 
+struct kernel_io thread_read_kernel_io(void)
+{
+    char text[256] = "";
+    long fd = SYS(open, "/proc/thread-self/io", O_RDONLY | O_CLOEXEC),
+         size = SYS(read, fd, text, sizeof text - 1);
+    SYS(close, fd);
+    const char *at = text;
+    uint64_t numbers[6];
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        numbers[i] = text_take_number(&at);
+    return (struct kernel_io){numbers[0], numbers[1], numbers[4], numbers[5],
+                              (uint64_t)MAX(size, 0)};
+}
+
 void thread_report_usage(struct thread *thread, enum usage_scope scope)
 {
     struct rusage usage = {0};
@@ -234,6 +249,12 @@ void thread_report_usage(struct thread *thread, enum usage_scope scope)
         .involuntary_switches = (uint64_t)usage.ru_nivcsw,
         .peak_bytes = (uint64_t)usage.ru_maxrss * KIB,
     };
+    if (agent.options.io && scope == USAGE_THREAD_END) {
+        struct kernel_io io = thread_read_kernel_io();
+        record.read_bytes = io.read;
+        record.written_bytes = io.written;
+        record.fetched_bytes = io.fetched;
+    }
     SYS(prctl, PR_GET_NAME, record.name);
     if (agent.options.meters_regions && thread_is_recording(thread))
         meters_charge_region(thread);

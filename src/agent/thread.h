@@ -25,6 +25,8 @@ enum state_slot {
     STATE_LOCKS,
     STATE_MPI,
     STATE_OPENMP,
+    STATE_PLACES,
+    STATE_PATHS,
     STATE_SLOTS,
 };
 
@@ -84,7 +86,9 @@ struct thread {
     uint64_t regions_skipped; // a bit for each open user region, innermost lowest
     uint64_t slices_paid_ticks;
     struct open_counter counters[MAX_COUNTERS];
-    bool in_allocator;
+    bool in_allocator, runs_python;
+    bool may_be_lent; // to a child of vfork or posix_spawn
+    bool passes_on;   // one hooked function is about to call another for the same thing
     void *exec_memory;
     size_t exec_bytes;
 };
@@ -133,3 +137,12 @@ static inline bool thread_stack_holds(const struct thread *thread, uintptr_t add
 }
 
 void thread_report_usage(struct thread *thread, enum usage_scope scope);
+
+// What the kernel has counted for the calling thread: through system calls, and to and from
+// storage.
+struct kernel_io {
+    uint64_t read, written, fetched, stored;
+    uint64_t own_read; // what asking adds to the next answer
+};
+
+struct kernel_io thread_read_kernel_io(void);

@@ -102,13 +102,27 @@ static size_t frames_covered(const struct call_tree *tree, uint32_t anchor, cons
     return 0;
 }
 
+// Below a Python function, the interpreter's frames down to its own say nothing.
+static size_t frames_interpreted(const struct call_tree *tree, uint32_t anchor,
+                                 const id_vec *functions)
+{
+    const struct known_function *known = tree->profile->functions.items;
+    while (anchor && known[tree->nodes.items[anchor].function].kind != FUNCTION_PYTHON)
+        anchor = tree->nodes.items[anchor].parent;
+    for (size_t i = anchor ? functions->count : 0; i; i--)
+        if (strcmp(known[functions->items[i - 1]].name, "_PyEval_EvalFrameDefault") == 0)
+            return i;
+    return 0;
+}
+
 static void add_stack(void *context, const struct weighted_stack *stack)
 {
     struct call_tree *tree = context;
     uint32_t anchor = call_tree_anchor(tree, stack), node = anchor;
     bool in_partial = false;
-    for (size_t i = frames_covered(tree, anchor, &stack->functions); i < stack->functions.count;
-         i++) {
+    size_t covered = frames_covered(tree, anchor, &stack->functions),
+           interpreted = frames_interpreted(tree, anchor, &stack->functions);
+    for (size_t i = MAX(covered, interpreted); i < stack->functions.count; i++) {
         node = call_tree_child(tree, node, stack->functions.items[i]);
         in_partial |= tree->profile->functions.items[stack->functions.items[i]].partial;
     }

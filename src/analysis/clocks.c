@@ -93,8 +93,8 @@ static void divide(const capture_vec *run, size_t most_stretches, struct alignin
         end_ns = MAX(end_ns, capture->end_ns + capture->shift_ns);
     }
     uint64_t length_ns = excess(end_ns, work->start_ns);
-    work->stretch_count = MIN(1 + length_ns / SHORTEST_STRETCH_NS, most_stretches);
-    work->stretch_ns = MAX(length_ns / work->stretch_count, 1);
+    work->stretch_count = 1 + MIN(length_ns / SHORTEST_STRETCH_NS, most_stretches - 1);
+    work->stretch_ns = MAX(length_ns / MAX(work->stretch_count, 1), 1);
 }
 
 // Gives the largest correction.

@@ -30,12 +30,12 @@ struct column {
 
 struct cell {
     enum value_type type;
+    enum value_type unit; // how people would like a real to be shown, if it matters
     union {
         uint64_t number;
         double real; // for VALUE_PERCENT and VALUE_REAL
         const char *text;
     };
-    enum value_type unit; // how people would like a real to be shown, if it matters
 };
 
 struct table_row {

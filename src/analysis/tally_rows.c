@@ -5,52 +5,73 @@
 #include "analysis/frames.h"
 #include "bare/text.h"
 
-static const char *kept_text(struct tally_rows *sums, const char *text)
+static const char *kept_text(struct stack_texts *texts, const char *text)
 {
-    return strings_text(&sums->texts, strings_add(&sums->texts, text));
+    return strings_text(&texts->strings, strings_add(&texts->strings, text));
 }
 
-static void describe_stack(struct tally_rows *sums, const struct profile *profile,
-                           const struct profile_part *part, uint64_t stack, struct tally_row *row)
+static struct stack_text describe_stack(struct stack_texts *texts, const struct profile_part *part,
+                                        uint64_t stack)
 {
+    const struct known_function *functions = texts->profile->functions.items;
     SCOPED_BUFFER(path);
+    SCOPED_BUFFER(place);
     id_vec frames = {0};
     const struct frame_item *site = NULL;
     frames_of_stack(part->catalog, stack, &frames);
     VEC_EACH (id, frames) {
         const struct frame_item *frame = frame_at(part->catalog, *id);
-        const struct known_function *function =
-            &profile->functions.items[part->functions[frame->function]];
+        const struct known_function *function = &functions[part->functions[frame->function]];
         buffer_print(&path, path.count ? ";%s" : "%s", function->name);
         site = site && function_is_runtime(function) ? site : frame;
     }
-    row->stack = kept_text(sums, buffer_text(&path));
-    path.count = 0;
-    if (site)
-        buffer_print(&path, "%s", profile->functions.items[part->functions[site->function]].name);
-    if (site && site->file)
-        buffer_print(&path, " (%s:%" PRIu64 ")",
-                     text_base_name(catalog_text(part->catalog, site->file)), site->line);
-    row->site = kept_text(sums, buffer_text(&path));
     VEC_FREE(frames);
+    if (site)
+        buffer_print(&place, "%s", functions[part->functions[site->function]].name);
+    if (site && site->file)
+        buffer_print(&place, " (%s:%" PRIu64 ")",
+                     text_base_name(catalog_text(part->catalog, site->file)), site->line);
+    return (struct stack_text){kept_text(texts, buffer_text(&place)),
+                               kept_text(texts, buffer_text(&path))};
+}
+
+struct stack_text stack_texts_find(struct stack_texts *texts, const struct profile_part *part,
+                                   uint64_t stack)
+{
+    uint64_t key = key_pair((uint64_t)(part - texts->profile->parts.items), stack),
+             place = map_get(&texts->index, key);
+    if (!place) {
+        VEC_PUSH(texts->known, describe_stack(texts, part, stack));
+        map_put(&texts->index, key, place = texts->known.count);
+    }
+    return texts->known.items[place - 1];
+}
+
+void stack_texts_free(struct stack_texts *texts)
+{
+    strings_free(&texts->strings);
+    map_free(&texts->index);
+    VEC_FREE(texts->known);
 }
 
 void tally_rows_sum(struct tally_rows *sums, const struct profile *profile, enum tally_kind kind,
                     unsigned greatest)
 {
-    *sums = (struct tally_rows){0};
+    *sums = (struct tally_rows){.texts.profile = profile};
     SCOPED(map_free) struct map index = {0};
     VEC_EACH (part, profile->parts) {
         for (uint32_t id = 1; id < tally_count(part->catalog); id++) {
             const struct tally_item *tally = tally_at(part->catalog, id);
             if (tally->kind != kind || !part->filter->tracks[tally->track])
                 continue;
-            struct tally_row row = {part->tracks[tally->track].scope,
-                                    part->functions[tally->function],
-                                    kept_text(sums, catalog_text(part->catalog, tally->name)),
-                                    kept_text(sums, catalog_text(part->catalog, tally->subject)),
-                                    tally->subject ? 0 : tally->number};
-            describe_stack(sums, profile, part, tally->stack, &row);
+            struct tally_row row = {
+                part->tracks[tally->track].scope, part->functions[tally->function],
+                kept_text(&sums->texts, catalog_text(part->catalog, tally->name)),
+                kept_text(&sums->texts, catalog_text(part->catalog, tally->subject)),
+                tally->subject ? 0 : tally->number};
+            struct stack_text text = stack_texts_find(&sums->texts, part, tally->stack);
+            row.site = text.site;
+            row.stack = text.stack;
             uint64_t key = hash_bytes(&row, offsetof(struct tally_row, values)),
                      place = map_get(&index, key);
             if (!place) {
@@ -68,5 +89,5 @@ void tally_rows_sum(struct tally_rows *sums, const struct profile *profile, enum
 void tally_rows_free(struct tally_rows *sums)
 {
     VEC_FREE(sums->rows);
-    strings_free(&sums->texts);
+    stack_texts_free(&sums->texts);
 }

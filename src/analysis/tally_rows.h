@@ -2,18 +2,34 @@
 #pragma once
 #include "analysis/profile.h"
 
+struct stack_text {
+    const char *site;  // the innermost frame of the program's own code, with its line
+    const char *stack; // outermost first, joined by semicolons
+};
+
+// Equal texts have the same address. Only `profile` needs to be set.
+struct stack_texts {
+    const struct profile *profile;
+    struct strings strings;
+    struct map index;
+    VEC(struct stack_text) known;
+};
+
+struct stack_text stack_texts_find(struct stack_texts *texts, const struct profile_part *part,
+                                   uint64_t stack);
+void stack_texts_free(struct stack_texts *texts);
+
 struct tally_row {
     uint32_t scope, function;
     const char *name, *subject;
     uint64_t number;
-    const char *site;  // the innermost frame of the program's own code, with its line
-    const char *stack; // outermost first, joined by semicolons
+    const char *site, *stack;
     uint64_t values[TALLY_VALUES];
 };
 
 struct tally_rows {
     VEC(struct tally_row) rows;
-    struct strings texts;
+    struct stack_texts texts;
 };
 
 // Rows differ in all but their values; in their number only where they have no subject.

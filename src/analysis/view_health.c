@@ -9,8 +9,8 @@
 struct census {
     uint64_t processes, threads, samples, cut_samples, blocked_ns, nodes, demoted, damaged_chunks,
         file_bytes;
-    uint64_t ranks, ranks_expected, unsliced_calls;
-    bool complete;
+    uint64_t ranks, ranks_expected, unsliced_calls, python_functions, python_demoted;
+    bool complete, hooked_calls;
 };
 
 static struct census take_census(const struct profile *profile)
@@ -28,7 +28,11 @@ static struct census take_census(const struct profile *profile)
             census.cut_samples += part->tracks[id].cut_samples;
             census.blocked_ns += part->tracks[id].blocked_ns;
         }
-        census.nodes += node_count(part->catalog) - 1 + coverage_count(part->catalog) - 1;
+        for (uint32_t id = 1; id < node_count(part->catalog); id++)
+            census.nodes += !function_is_hooked(
+                function_at(part->catalog, node_at(part->catalog, id)->function));
+        census.nodes += coverage_count(part->catalog) - 1;
+        census.hooked_calls |= node_count(part->catalog) > 1;
         for (uint32_t id = 1; id < tally_count(part->catalog); id++)
             if (tally_at(part->catalog, id)->kind == TALLY_CALLS)
                 census.unsliced_calls += tally_at(part->catalog, id)->values[CALLS_COUNT];
@@ -37,8 +41,11 @@ static struct census take_census(const struct profile *profile)
             part->capture->readable_end - part->capture->first_chunk + CAPTURE_HEADER_BYTES;
         census.complete &= part->capture->complete;
     }
-    VEC_EACH (function, profile->functions)
+    VEC_EACH (function, profile->functions) {
         census.demoted += function->partial && function->kind == FUNCTION_CODE;
+        census.python_functions += function->kind == FUNCTION_PYTHON;
+        census.python_demoted += function->partial && function->kind == FUNCTION_PYTHON;
+    }
     return census;
 }
 
@@ -100,7 +107,9 @@ text_vec profile_notes(const struct profile *profile)
     text_vec notes = {0};
     struct census census = take_census(profile);
     if (!census.samples && !census.blocked_ns && !census.nodes)
-        VEC_PUSH(notes, text_format("the profile is empty: %s", why_empty(profile, &census)));
+        VEC_PUSH(notes, text_format("the profile is empty%s: %s",
+                                    census.hooked_calls ? " but for calls of libraries" : "",
+                                    why_empty(profile, &census)));
     if (profile_fact(profile, FACT_LOST_EVENTS))
         VEC_PUSH(notes, text_format("%" PRIu64 " events were lost",
                                     profile_fact(profile, FACT_LOST_EVENTS)));
@@ -125,6 +134,16 @@ text_vec profile_notes(const struct profile *profile)
                                     " busy function%s: their rows are partial, and timed by "
                                     "samples (--overhead off keeps all)",
                                     census.demoted, census.demoted > 1 ? "s" : ""));
+    if (census.python_demoted)
+        VEC_PUSH(notes,
+                 text_format("the overhead cap stopped tracing %" PRIu64
+                             " busy Python function%s: the rows are partial, and later calls count "
+                             "as the callers' own time (--overhead off keeps all)",
+                             census.python_demoted, census.python_demoted > 1 ? "s" : ""));
+    if (profile_fact(profile, FACT_PYTHON) && !census.python_functions)
+        VEC_PUSH(notes,
+                 text_copy(
+                     "--python was given, but no Python function ran that the selection includes"));
     if (census.unsliced_calls)
         VEC_PUSH(notes, text_format("the overhead cap left %" PRIu64
                                     " library calls off the timeline; their totals are exact "
@@ -190,9 +209,12 @@ void view_health(const struct profile *profile, struct table *table)
     put_count(table, "truncated_stacks", census.cut_samples);
     put_count(table, "functions_found", profile_fact(profile, FACT_FUNCTIONS_FOUND));
     put_count(table, "functions_patched", profile_fact(profile, FACT_FUNCTIONS_PATCHED));
-    put_count(table, "functions_demoted", census.demoted);
+    put_count(table, "functions_demoted", census.demoted + census.python_demoted);
     put_costs(profile, table);
     put_count(table, "calls_without_slices", census.unsliced_calls);
+    struct unseen_bytes unseen = profile_unseen_bytes(profile);
+    put(table, "unseen_read_bytes", (struct cell){VALUE_BYTES, .number = unseen.read});
+    put(table, "unseen_written_bytes", (struct cell){VALUE_BYTES, .number = unseen.written});
     put_count(table, "processes", census.processes);
     put_count(table, "processes_unseen", profile_fact(profile, FACT_PROCESSES_UNSEEN));
     put_count(table, "threads", census.threads);

@@ -8,6 +8,10 @@
     X(tree, "the same by call path")                                               \
     X(lines, "samples by source line")                                             \
     X(waits, "blocked time by the call that waited and its caller")                \
+    X(files, "I/O by file")                                                        \
+    X(folders, "the same by folder")                                               \
+    X(mounts, "the same by mount point")                                           \
+    X(io, "I/O by the stack that did it")                                          \
     X(locks, "waiting for locks and holding them, by lock and place")              \
     X(mpi, "MPI calls by rank, with the time lost to late ranks")                  \
     X(ranks, "the same for each rank as a whole")                                  \
@@ -47,3 +51,9 @@ MUST_USE struct error *view_make(const struct view *view, const struct profile *
 text_vec profile_notes(const struct profile *profile);
 // CPU time of the recorded processes.
 uint64_t profile_cpu_ns(const struct profile *profile);
+
+// What the kernel counted beyond what the hooks saw.
+struct unseen_bytes {
+    uint64_t read, written;
+};
+struct unseen_bytes profile_unseen_bytes(const struct profile *profile);

@@ -14,6 +14,8 @@
     cpu_system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define SYS(name, ...) SYS_CALL_PADDED(SYS_##name, ##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
+#define DESCRIPTOR_LINK "/proc/thread-self/fd/"
+
 static inline void *sys_pointer_or_null(long result)
 {
     return result < 0 ? NULL : (void *)result;

@@ -42,3 +42,23 @@ static inline char *text_append(char *to, const char *limit, const char *text)
     *to = '\0';
     return to;
 }
+
+// Writes its digits, of which there are at most ten, and a zero.
+static inline void text_append_number(char *to, unsigned number)
+{
+    for (unsigned scale = 1000000000; scale; scale /= 10)
+        if (number >= scale || scale == 1)
+            *to++ = (char)('0' + number / scale % 10);
+    *to = '\0';
+}
+
+// The next number in the text, which it moves past.
+static inline uint64_t text_take_number(const char **at)
+{
+    uint64_t number = 0;
+    while (**at && (**at < '0' || **at > '9'))
+        ++*at;
+    for (; **at >= '0' && **at <= '9'; ++*at)
+        number = number * 10 + (uint64_t)(**at - '0');
+    return number;
+}

@@ -1,6 +1,7 @@
 // The words that sources inside the program and analyses outside it agree on. Captures hold these
 // numbers and names, so lists only grow at their end.
 #pragma once
+#include "bare/text.h"
 
 enum argument_type {
     ARGUMENT_INT,
@@ -22,10 +23,12 @@ enum argument_type {
 #define TALLY_VALUES 6
 
 enum tally_kind {
-    TALLY_CALLS,  // name: a function. Calls that have no slice
-    TALLY_LOCK,   // name: the kind of lock. subject: its address. stack: where it was taken
-    TALLY_HEAP,   // stack: where memory was allocated; none for the whole process
-    TALLY_REGION, // name: a parallel region. subject: a thread's number in the team
+    TALLY_CALLS,   // name: a function. Calls that have no slice
+    TALLY_LOCK,    // name: the kind of lock. subject: its address. stack: where it was taken
+    TALLY_HEAP,    // stack: where memory was allocated; none for the whole process
+    TALLY_REGION,  // name: a parallel region. subject: a thread's number in the team
+    TALLY_IO_SITE, // stack: where I/O was done
+    TALLY_FILE,    // name: its path. It has FILE_VALUES values, and no stack
     TALLY_KINDS,
 };
 
@@ -36,6 +39,68 @@ enum { HEAP_ALLOCATIONS, HEAP_BYTES, HEAP_FREES, HEAP_LIVE_BYTES, HEAP_PEAK_BYTE
 // The first thread also keeps the region's own figures. Team time is its time by its threads.
 enum { REGION_WORK_TIME, REGION_CALLS, REGION_TIME, REGION_TEAM_TIME };
 
+enum {
+    SITE_CALLS,
+    SITE_TIME,
+    SITE_READ_BYTES,
+    SITE_WRITTEN_BYTES,
+    SITE_QUEUED_READ_BYTES,
+    SITE_QUEUED_WRITTEN_BYTES
+};
+
+#define FILE_SIZE_CLASSES 6
+
+enum {
+    FILE_OPENS,
+    FILE_READS,
+    FILE_READ_BYTES,
+    FILE_WRITES,
+    FILE_WRITTEN_BYTES,
+    FILE_OTHER_CALLS,
+    FILE_ERRORS,
+    FILE_READ_TIME,
+    FILE_WRITE_TIME, // with syncs
+    FILE_METADATA_TIME,
+    FILE_MAPPED_BYTES,
+    FILE_JUMPS, // transfers that did not begin where the one before had ended
+    FILE_READ_EXTENT,
+    FILE_SIZES,
+    FILE_KEPT_VALUES = FILE_SIZES + FILE_SIZE_CLASSES,
+    FILE_SITES = FILE_KEPT_VALUES, // two tallies, of which a capture keeps the costlier one's stack
+    FILE_SITE_TIMES = FILE_SITES + 2,
+    FILE_VALUES = FILE_SITE_TIMES + 2,
+};
+
+// They end at 256 bytes, 4 KiB, 64 KiB and so on. `bytes` may not be 0.
+static inline unsigned file_size_class(uint64_t bytes)
+{
+    return (unsigned)MIN(excess((63 - (unsigned)__builtin_clzll(bytes)) / 4, 1),
+                         FILE_SIZE_CLASSES - 1);
+}
+
+// Not a pipe, a socket, a terminal or one of the kernel's own files.
+static inline bool path_is_storage(const char *path)
+{
+    static const char *const disks[] = {"shm/", "sd",   "nvme", "vd",  "xvd", "md",
+                                        "dm-",  "loop", "pmem", "nbd", "rbd"};
+    const char *device = text_after(path, "/dev/");
+    for (size_t i = 0; device && i < COUNT_OF(disks); i++)
+        if (text_after(device, disks[i]))
+            return true;
+    return *path == '/' && !device && !text_after(path, "/proc/") && !text_after(path, "/sys/") &&
+           !text_after(path, "/memfd:");
+}
+
+// The arguments of the slices of I/O.
+#define ARG_PATH "path"
+#define ARG_GIVEN_PATH "given_path" // as the program passed it, where that differs
+#define ARG_NEW_PATH "new_path"
+#define ARG_FD "fd"
+#define ARG_OFFSET "offset"
+#define ARG_SIZE "size"
+#define ARG_RESULT "result"
+
+#define SOURCE_IO "io"
 #define SOURCE_MPI "mpi"
 #define SOURCE_OPENMP "openmp"
 

@@ -19,6 +19,7 @@ enum function_kind {
     FUNCTION_INSTANT,
     FUNCTION_PROGRESS,
     FUNCTION_WAIT, // on the timeline only
+    FUNCTION_PYTHON,
 };
 
 // Whatever gets a row in the functions view. It is identified by its name, module and kind.
@@ -51,6 +52,7 @@ struct track_item {
     uint64_t user_ns, system_ns, peak_bytes;
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
     uint64_t rank, ranks; // of a process in its MPI job; no ranks if it is in none
+    uint64_t read_bytes, written_bytes, fetched_bytes; // of a thread, as the kernel counts them
 };
 
 struct counter_item {
@@ -101,6 +103,12 @@ struct tally_item {
     uint64_t values[TALLY_VALUES];
 };
 
+// One process's I/O on one path; see bare/vocabulary.h. The stack is the one that took longest.
+struct file_item {
+    uint64_t track, path, mount, file_system, stack;
+    uint64_t values[FILE_KEPT_VALUES];
+};
+
 // X(kind, type, table, fields). A letter for each leading field says what it refers to: an item of
 // the kind with that letter, an earlier item of its own kind (<), a string (") or nothing (-).
 #define ITEM_KINDS(X)                        \
@@ -117,7 +125,8 @@ struct tally_item {
     X(FACT, fact, 'a', "\"-\"")              \
     X(NOTE, note, 'o', "\"")                 \
     X(AMOUNT, amount, 'u', "tns\"")          \
-    X(TALLY, tally, 'y', "t-f\"\"s")
+    X(TALLY, tally, 'y', "t-f\"\"s")         \
+    X(FILE, file, 'i', "t\"\"\"s")
 
 #define ITEM_KIND_NAME(kind, ...) ITEM_##kind,
 enum item_kind { ITEM_KINDS(ITEM_KIND_NAME) ITEM_KIND_COUNT };

@@ -18,7 +18,9 @@
 #define FACT_THREADS_UNSAMPLED "threads_unsampled"
 #define FACT_PROCESSES_UNSEEN "processes_unseen"
 #define FACT_SUMMARY_ONLY "summary_only"
-#define FACT_METERED "metered"           // counters or metrics were read
+#define FACT_METERED "metered" // counters or metrics were read
+#define FACT_IO "io"         // all I/O was recorded, so it can be compared with the kernel's count
+#define FACT_PYTHON "python" // its calls were asked for
 #define FACT_REDUCED "reduced"           // its events are summed up in its catalog too
 #define FACT_EVER_STOPPED "ever_stopped" // recording was paused or stopped at some time
 

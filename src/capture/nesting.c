@@ -275,8 +275,11 @@ static void end_on_track(struct nesting *nesting, struct track_nesting *track, e
         advance(nesting, track, event->ns, false);
     for (size_t i = track->open.count; i--;) {
         const struct slice *slice = &track->open.items[i];
-        if (ending == END_ALL || (ending == END_FRAMES ? slice->kind != FUNCTION_REGION
-                                                       : slice->function == event->id)) {
+        if (ending == END_ALL ||
+            (ending == END_FRAMES
+                 ? slice->kind != FUNCTION_REGION ||
+                       function_at(nesting->catalog, slice->function)->kind == FUNCTION_PYTHON
+                 : slice->function == event->id)) {
             advance(nesting, track, event->ns, false);
             end_slices(nesting, track, i, i, true, no_arguments);
         }

@@ -12,6 +12,8 @@ struct invocation {
 #define COMMANDS(X)                                                           \
     X(run, FOR_RECORDING, true, "[OPTIONS] -- COMMAND...",                    \
       "record a command, and say where its time went")                        \
+    X(python, FOR_RECORDING, true, "[OPTIONS] SCRIPT|-m MODULE...",           \
+      "run a Python script, and trace its calls")                             \
     X(attach, FOR_RECORDING, false, "PID [OPTIONS]",                          \
       "record a running process, until Ctrl-C or --duration")                 \
     X(rewrite, FOR_REWRITING, false, "-o OUTPUT [OPTIONS] -- BINARY",         \

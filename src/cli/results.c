@@ -8,6 +8,7 @@
 #include "export/exporters.h"
 #include "export/summary.h"
 #include "recorder/counters.h"
+#include "recorder/job.h"
 
 typedef VEC(const struct exporter *) exporter_vec;
 
@@ -39,6 +40,7 @@ struct error *results_check_settings(const struct settings *settings, bool on_th
     if (settings->loops && settings->coverage)
         return error_usage(
             "--coverage counts instead of timing, so it cannot be combined with --loops");
+    TRY(job_pack_filters(settings, &(struct agent_options){0}));
     if (on_this_node)
         TRY(counters_choose(settings, &(struct agent_options){0}));
     exporter_vec list = {0};
@@ -79,16 +81,18 @@ static struct error *export_beside(const struct exporter *exporter, const struct
 {
     SCOPED(run_close) capture_vec run = {0};
     TRY(run_open(&run, folder));
-    SCOPED_MEMORY char *path = text_format("%s/%s", folder, exporter->file_name);
     struct export_job job = {&run, settings, .budget_bytes = settings->export_budget};
-    TRY(exporter_write(exporter, &job, path));
+    bool is_log = exporter->write == export_sdlprof;
+    SCOPED_MEMORY char *path =
+        is_log ? sdlprof_log_path(&job, folder) : text_format("%s/%s", folder, exporter->file_name);
+    TRY(is_log ? exporter_append(exporter, &job, path) : exporter_write(exporter, &job, path));
     if (with_summary)
         fprintf(stderr, "wrote: %s, %s\n", path, exporter->description);
     if (job.remark && with_summary)
         fprintf(stderr, "       %s\n", job.remark);
     else if (job.remark && !settings->summary_only)
         complain("%s: %s", path, job.remark);
-    if (job.remark && !settings->summary_only)
+    if (job.remark && !settings->summary_only && !is_log)
         fprintf(stderr, "       for all of it: kymo export %s --format %s -o FILE\n", folder,
                 exporter->name);
     free(job.remark);

@@ -71,6 +71,14 @@ struct error *run_folder_make(struct run_folder *folder, const struct settings *
                : NULL;
 }
 
+struct error *run_folder_make_temporary(struct run_folder *folder)
+{
+    const char *parent = getenv("TMPDIR");
+    *folder = (struct run_folder){
+        text_format("%s/kymo-XXXXXX", parent && *parent ? parent : "/tmp"), true};
+    return mkdtemp(folder->path) ? NULL : error_errno("cannot create %s", folder->path);
+}
+
 void run_folder_discard(const struct run_folder *folder, const char *capture_path)
 {
     if (capture_path)

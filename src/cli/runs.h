@@ -11,6 +11,7 @@ struct run_folder {
 // Never gives one that holds a capture, unless of the same `job`, which may be NULL.
 MUST_USE struct error *run_folder_make(struct run_folder *folder, const struct settings *settings,
                                        const char *program, const char *job);
+MUST_USE struct error *run_folder_make_temporary(struct run_folder *folder);
 // The same on all of its nodes.
 char *run_folder_of_job(const struct settings *settings, const char *job);
 // Gives the other nodes some seconds to complete their captures. False if there is none.

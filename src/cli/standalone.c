@@ -12,7 +12,7 @@
 
 struct standalone {
     struct run_folder folder;
-    bool must_export;
+    bool must_export, discards;
 };
 
 static void deliver(const struct recording *recording, UNUSED int fd, const struct error *error,
@@ -23,6 +23,8 @@ static void deliver(const struct recording *recording, UNUSED int fd, const stru
         complain("recording stopped early: %s", error->message);
     results_deliver(recording->settings, standalone->folder.path, !recording->settings->quiet);
     standalone->must_export = goes_on;
+    if (standalone->discards && !goes_on)
+        run_folder_discard(&standalone->folder, recording->capture_path);
     silence_descriptor(STDERR_FILENO);
 }
 
@@ -59,13 +61,18 @@ static struct error *record(struct invocation *invocation, struct recording *rec
                        *name = text_copy_part(command, strcspn(command, " "));
     TRY(invocation_load(invocation, defaults));
     TRY(results_check_settings(&invocation->settings, true));
-    TRY(run_folder_make(&standalone->folder, &invocation->settings, name, NULL));
+    bool discards = invocation->settings.discard_capture && !*invocation->settings.output;
+    TRY(discards ? run_folder_make_temporary(&standalone->folder)
+                 : run_folder_make(&standalone->folder, &invocation->settings, name, NULL));
+    standalone->discards = discards;
     TRY(recording_prepare(recording, &invocation->settings, standalone->folder.path));
     recording->command = command;
     recording->root_pid = program.pid;
     recorder_run(recording);
     if (standalone->must_export)
         results_deliver(&invocation->settings, standalone->folder.path, false);
+    if (discards)
+        run_folder_discard(&standalone->folder, recording->capture_path);
     return NULL;
 }
 

@@ -1,5 +1,9 @@
 #include "export/exporters.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include "base/files.h"
 #include "base/spelling.h"
 
@@ -24,4 +28,22 @@ struct error *exporter_write(const struct exporter *exporter, struct export_job 
     TRY(output_open(&output, path, 0666));
     job->out = output.file;
     return output_close(&output, exporter->write(job));
+}
+
+struct error *exporter_append(const struct exporter *exporter, struct export_job *job,
+                              const char *path)
+{
+    static off_t start, end = -1;
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0 || !(job->out = fdopen(fd, "a")))
+        return error_errno("cannot write %s", path);
+    flock(fd, LOCK_EX);
+    off_t size = lseek(fd, 0, SEEK_END);
+    start = size == end && ftruncate(fd, start) == 0 ? start : size;
+    struct error *error = exporter->write(job);
+    if ((fflush(job->out) != 0 || ferror(job->out)) && !error)
+        error = error_errno("cannot write %s", path);
+    end = lseek(fd, 0, SEEK_END);
+    fclose(job->out);
+    return error;
 }

@@ -17,6 +17,7 @@ struct export_job {
 #define EXPORTERS(X)                                                                \
     X(perfetto, "trace.pftrace", "a timeline for ui.perfetto.dev")                  \
     X(folded, "stacks.folded", "stacks with their CPU time, for flame graph tools") \
+    X(sdlprof, NULL, "the calls on files, as sdlprof logs them")                    \
     X(lcov, "coverage.info", "coverage, for genhtml")
 
 #define EXPORTER_DECLARATION(name, ...) \
@@ -35,3 +36,8 @@ MUST_USE struct error *exporter_find(const char *name, const struct exporter **e
 // The file appears whole or not at all.
 MUST_USE struct error *exporter_write(const struct exporter *exporter, struct export_job *job,
                                       const char *path);
+// The same for a log. A second time in this process replaces what the first one added.
+MUST_USE struct error *exporter_append(const struct exporter *exporter, struct export_job *job,
+                                       const char *path);
+
+char *sdlprof_log_path(const struct export_job *job, const char *run_folder);

@@ -73,7 +73,7 @@ static size_t character_bytes(const uint8_t *text)
     return code < least[size] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? 0 : size;
 }
 
-static void print_json_string(FILE *out, const char *text)
+void print_json_string(FILE *out, const char *text)
 {
     fputc('"', out);
     for (const uint8_t *at = (const uint8_t *)text; *at;) {

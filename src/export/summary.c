@@ -43,13 +43,15 @@ static bool is_in_group(const struct table *functions, const struct table_row *r
                         enum function_group group)
 {
     const char *kind = cell_named(functions, row, "kind")->text;
-    bool is_code = text_equal(kind, "function") || text_equal(kind, "loop");
+    bool is_code =
+        text_equal(kind, "function") || text_equal(kind, "loop") || text_equal(kind, "python");
     if (group == GROUP_SAMPLED)
         return number_named(functions, row, "self_samples") > 0;
     // The calls of other sources have parts of their own.
     const struct cell *source = cell_named(functions, row, "source");
     return cell_named(functions, row, "calls")->type != VALUE_NONE &&
-           (!source->type || text_equal(source->text, "kokkos")) &&
+           (!source->type || text_equal(source->text, "kokkos") ||
+            text_equal(source->text, "python")) &&
            is_code == (group == GROUP_TRACED);
 }
 
@@ -166,7 +168,7 @@ void summary_print(FILE *out, const struct profile *whole)
     print_traced(&page, &functions, GROUP_TRACED);
     print_sampled(&page, &functions);
     print_waits(&page);
-    summary_print_parallel(&page);
+    summary_print_sources(&page);
     print_coverage(&page);
     SCOPED(text_vec_free) text_vec notes = profile_notes(profile);
     VEC_EACH (note, notes)

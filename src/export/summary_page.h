@@ -42,4 +42,4 @@ static inline void copy_cells(struct table *to, const struct table *from,
         table_put_cell(to, *cell_named(from, row, to->columns.items[i].name));
 }
 
-void summary_print_parallel(const struct page *page);
+void summary_print_sources(const struct page *page);

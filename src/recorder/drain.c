@@ -8,7 +8,7 @@
 #include "recorder/records.h"
 #include "recorder/requests.h"
 
-#define MAX_STACK_DEPTH (ARENA_MAX_BYTES / (4 * KIB))
+#define MAX_STACK_DEPTH (16 * MIB)
 // The encoder's buffers are checked against the chunk size after this many probes.
 #define PROBE_RUN 4096
 
@@ -35,6 +35,8 @@ static const struct {
     [FAILURE_MPI_UNKNOWN] =
         {false,
          "MPI calls have no ranks, bytes or waits: the library is neither Open MPI nor like MPICH"},
+    [FAILURE_PYTHON] = {false, "Python calls were not traced: it takes CPython 3.8 or newer, with "
+                               "the GIL and a free sys.monitoring tool id"},
 };
 
 void drain_stack(struct arena_view *arena, arena_ref *stack, id_vec *refs)

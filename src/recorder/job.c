@@ -120,6 +120,26 @@ static bool timers_interrupt_sleeps(void)
     return major * 1000 + minor < 5010;
 }
 
+struct error *job_pack_filters(const struct settings *settings, struct agent_options *options)
+{
+    const text_vec *lists[] = {[FILTER_RESTRICT] = &settings->function_restrict,
+                               [FILTER_INCLUDE] = &settings->function_include,
+                               [FILTER_EXCLUDE] = &settings->function_exclude,
+                               [FILTER_MODULE_RESTRICT] = &settings->module_restrict,
+                               [FILTER_MODULE_INCLUDE] = &settings->module_include,
+                               [FILTER_MODULE_EXCLUDE] = &settings->module_exclude};
+    SCOPED_BUFFER(packed);
+    for (int kind = FILTER_RESTRICT; kind <= FILTER_MODULE_EXCLUDE; kind++)
+        VEC_EACH (pattern, *lists[kind])
+            buffer_print(&packed, "%c%s%c", kind, *pattern, 0);
+    if (packed.count < sizeof options->python_filters)
+        memcpy(options->python_filters, buffer_text(&packed), packed.count);
+    else if (settings->python)
+        return error_usage("with --python, all patterns together may have at most %zu characters",
+                           sizeof options->python_filters - 1);
+    return NULL;
+}
+
 struct agent_options job_agent_options(const struct settings *settings, const struct timebase *time,
                                        char **warning)
 {
@@ -147,10 +167,16 @@ struct agent_options job_agent_options(const struct settings *settings, const st
         .openmp = settings->openmp,
         .kokkos = settings->kokkos,
         .heap = settings->heap,
+        .io = settings->io,
+        .python = settings->python,
+        .python_c_calls = settings->python_c_calls,
+        .python_arguments = settings->python_arguments,
+        .python_lines = settings->python_lines,
         .trigger = {.type = PERF_TYPE_SOFTWARE, .config = {PERF_COUNT_SW_TASK_CLOCK}},
     };
     options.trigger_period = options.sample_period_ns;
     struct error *refusal = counters_choose(settings, &options);
+    refusal = refusal ? refusal : job_pack_filters(settings, &options);
     *warning = refusal ? text_copy(refusal->message) : NULL;
     error_free(refusal);
     options.use_perf = *options.trigger.name;

@@ -28,6 +28,8 @@ int job_shared_memory(const char *name, uint64_t *size);
 uint64_t kernel_tick_ns(void);
 // 0 if perf events can trigger samples, or else the error number.
 int perf_trigger_error(void);
+MUST_USE struct error *job_pack_filters(const struct settings *settings,
+                                        struct agent_options *options);
 // Sets `*warning`, which the caller frees, if sampling cannot be as asked.
 struct agent_options job_agent_options(const struct settings *settings, const struct timebase *time,
                                        char **warning);

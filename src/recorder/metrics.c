@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "recorder/processes.h"
 #include "recorder/procfs.h"
+#include "recorder/tallies.h"
 
 #define THREADS_PER_READING ((size_t)32)
 // A thread or process that ends sooner gets its totals, but no counter tracks.
@@ -29,7 +30,9 @@ enum {
     SWITCHES,
     READ_BYTES,
     WRITTEN_BYTES,
-    THREADS
+    THREADS,
+    READ_BANDWIDTH,
+    WRITE_BANDWIDTH
 };
 static const struct gauge_kind process_kinds[PROCESS_GAUGES] = {
     [USER_TIME] = {"process.user_time", "ns"},
@@ -44,6 +47,8 @@ static const struct gauge_kind process_kinds[PROCESS_GAUGES] = {
     [READ_BYTES] = {"process.read_bytes", "bytes"},
     [WRITTEN_BYTES] = {"process.written_bytes", "bytes"},
     [THREADS] = {"process.threads", "count"},
+    [READ_BANDWIDTH] = {"io.read_bandwidth", "bytes/s"},
+    [WRITE_BANDWIDTH] = {"io.write_bandwidth", "bytes/s"},
 };
 
 static const struct gauge_kind thread_kinds[THREAD_GAUGES] = {
@@ -87,6 +92,7 @@ static void store_usage(struct recorder *recorder, uint32_t id, const struct rec
 #define RAISE(field) track.field = MAX(track.field, usage->field)
     RAISE(user_ns), RAISE(system_ns), RAISE(peak_bytes), RAISE(minor_faults), RAISE(major_faults);
     RAISE(voluntary_switches), RAISE(involuntary_switches);
+    RAISE(read_bytes), RAISE(written_bytes), RAISE(fetched_bytes);
     if (*usage->name && track.kind == TRACK_THREAD)
         track.name = catalog_string(recorder->catalog, usage->name);
     if (memcmp(&track, track_at(recorder->catalog, id), sizeof track) != 0)
@@ -155,6 +161,14 @@ static void chart_process(struct recorder *recorder, struct process *process,
                         round(100.0 * (double)excess(cpu_ns, process->measured_cpu_ns) /
                               (double)(ns - since_ns)),
                         since_ns);
+    tallies_take(recorder, process);
+    for (int i = 0; i < 2 && ns > since_ns; i++) {
+        uint64_t bytes = excess(process->storage_bytes[i], process->charted_storage_bytes[i]);
+        process->charted_storage_bytes[i] += bytes;
+        if (process->storage_bytes[i])
+            set_for_process(recorder, process, READ_BANDWIDTH + i,
+                            round((double)bytes * NS_PER_S / (double)(ns - since_ns)), since_ns);
+    }
     process->measured_ns = ns;
     process->measured_cpu_ns = cpu_ns;
     const struct track_item track = *track_at(recorder->catalog, process->track);
@@ -203,6 +217,12 @@ static void read_threads(struct recorder *recorder, struct process *process, uin
             file_text(&recorder->scratch, "/proc/%d/task/%d/status", process->pid, thread->tid);
         usage.voluntary_switches = proc_field(status, "voluntary_ctxt_switches:");
         usage.involuntary_switches = proc_field(status, "nonvoluntary_ctxt_switches:");
+        const char *io = recorder->options.io ? file_text(&recorder->scratch, "/proc/%d/task/%d/io",
+                                                          process->pid, thread->tid)
+                                              : NULL;
+        usage.read_bytes = proc_field(io, "rchar:");
+        usage.written_bytes = proc_field(io, "wchar:");
+        usage.fetched_bytes = proc_field(io, "read_bytes:");
         chart_thread(recorder, process, thread, &usage, ns);
     }
 }

@@ -175,6 +175,7 @@ static void end_image(struct recorder *recorder, struct process *process)
     map_free(&space->names);
     map_free(&space->variables);
     map_free(&space->tallies);
+    map_free(&space->files);
     allowance_free(&space->allowance);
     *space = (struct address_space){0};
 }

@@ -13,6 +13,7 @@
 #include "bare/sys.h"
 #include "recorder/doorstep.h"
 #include "recorder/drain.h"
+#include "recorder/file_totals.h"
 #include "recorder/members.h"
 #include "recorder/metrics.h"
 #include "recorder/module_files.h"
@@ -136,6 +137,8 @@ static void describe_run(struct recorder *recorder)
     fact_set(catalog, FACT_CALENDAR_NS,
              sys_clock_ns(CLOCK_REALTIME) - (sys_clock_ns(CLOCK_MONOTONIC) - start_ns));
     fact_set(catalog, FACT_SAMPLING_HZ, recorder->settings->sampling_freq);
+    fact_set(catalog, FACT_IO, recorder->options.io && recording->mode != RECORD_ATTACHED);
+    fact_set(catalog, FACT_PYTHON, recorder->options.python);
     fact_set(catalog, FACT_METERED, recorder->options.meters_regions);
     fact_set_text(catalog, FACT_COMMAND, recording->command);
     fact_set_text(catalog, FACT_HOST, system.nodename);
@@ -351,6 +354,7 @@ static void record(struct loop *loop)
 static void recorder_free(struct recorder *recorder)
 {
     module_files_free(recorder);
+    file_totals_free(recorder);
     selection_free(&recorder->selection);
     struct map *maps[] = {&recorder->processes_by_pid, &recorder->jump_targets,
                           &recorder->locations,        &recorder->stacks,

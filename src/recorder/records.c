@@ -1,5 +1,6 @@
 #include "recorder/records.h"
 
+#include "recorder/file_totals.h"
 #include "recorder/metrics.h"
 #include "recorder/processes.h"
 #include "recorder/stacks.h"
@@ -14,7 +15,8 @@ static struct bytes convert_arguments(struct recorder *recorder, struct process 
         struct record_argument wire;
         if (cursor_left(&in) < sizeof wire)
             break;
-        memcpy(&wire, cursor_bytes(&in, sizeof wire).data, sizeof wire);
+        memcpy(&wire, in.at, sizeof wire);
+        in.at += sizeof wire;
         struct argument argument = {name_id(recorder, process, wire.name, USE_STRING), wire.type,
                                     wire.value};
         if (wire.type == ARGUMENT_STRING) {
@@ -30,6 +32,52 @@ static struct bytes convert_arguments(struct recorder *recorder, struct process 
             argument_write(&recorder->arguments, &argument);
     }
     return buffer_bytes(&recorder->arguments);
+}
+
+// In a stream of its own: different threads' records are not read in the order of time.
+static void process_emit_at_any_time(struct recorder *recorder, struct process *process,
+                                     const struct event *event)
+{
+    struct stream *stream = stream_open(process_track(recorder, process));
+    stream_emit(&recorder->writer, stream, event);
+    stream_release(stream);
+}
+
+static bool has_unwanted_path(struct recorder *recorder, struct bytes arguments)
+{
+    struct argument first;
+    struct cursor in = cursor_over(arguments);
+    return argument_read(&in, &first) && first.type == ARGUMENT_NAME &&
+           !file_is_wanted(recorder, first.value);
+}
+
+static bool take_whole(struct recorder *recorder, struct process *process,
+                       const struct record_origin *origin, uint64_t ticks, struct bytes payload,
+                       struct event *event)
+{
+    struct record_argument length;
+    if (!event->id || !ELF_ITEM(payload, 0, &length) || length.value > origin->recent_ticks)
+        return false;
+    event->arguments = convert_arguments(
+        recorder, process,
+        (struct bytes){payload.data + sizeof length, payload.size - sizeof length});
+    if (has_unwanted_path(recorder, event->arguments))
+        return true;
+    thread_emit(recorder, origin->thread, origin->lane, event);
+    thread_emit(recorder, origin->thread, origin->lane,
+                &(struct event){EVENT_END, event->id,
+                                .ns = timebase_ns(&recorder->time, ticks + length.value)});
+    return true;
+}
+
+static bool take_demoted(struct recorder *recorder, struct process *process,
+                         const struct event *event)
+{
+    if (!event->id)
+        return false;
+    function_edit(recorder->catalog, event->id)->demoted = 1;
+    process_emit_at_any_time(recorder, process, event);
+    return true;
 }
 
 static bool take_stack(struct recorder *recorder, struct process *process,
@@ -93,10 +141,7 @@ static void take_switch(struct recorder *recorder, struct process *process,
     event->detail = flags & SWITCH_ON;
     fact_set(recorder->catalog, FACT_EVER_STOPPED, 1);
     if (flags & SWITCH_PROCESS) {
-        // A stream of its own: threads' switches are not read in the order of time.
-        struct stream *stream = stream_open(process_track(recorder, process));
-        stream_emit(&recorder->writer, stream, event);
-        stream_release(stream);
+        process_emit_at_any_time(recorder, process, event);
     } else {
         origin->thread->stopped_since_ticks = event->detail ? 0 : ticks;
         thread_emit(recorder, origin->thread, origin->lane, event);
@@ -110,7 +155,8 @@ bool record_take(struct recorder *recorder, struct process *process,
     static const enum event_kind kinds[RECORD_KINDS] = {
         [RECORD_BEGIN] = EVENT_BEGIN,     [RECORD_END] = EVENT_END,
         [RECORD_INSTANT] = EVENT_INSTANT, [RECORD_COUNTER] = EVENT_COUNTER,
-        [RECORD_DETAIL] = EVENT_DETAIL,   [RECORD_CHARGE] = EVENT_CHARGE,
+        [RECORD_DETAIL] = EVENT_DETAIL,   [RECORD_WHOLE] = EVENT_BEGIN,
+        [RECORD_DEMOTED] = EVENT_DEMOTED, [RECORD_CHARGE] = EVENT_CHARGE,
         [RECORD_SAMPLE] = EVENT_SAMPLE,   [RECORD_BLOCKED] = EVENT_BLOCKED,
         [RECORD_SWITCH] = EVENT_SWITCH,
     };
@@ -133,6 +179,11 @@ bool record_take(struct recorder *recorder, struct process *process,
         event.arguments = convert_arguments(recorder, process, payload);
         sound = event.id || (kind == RECORD_END && !id);
         break;
+    case RECORD_WHOLE:
+    case RECORD_DEMOTED:
+        event.id = name_id(recorder, process, id, USE_REGION);
+        return kind == RECORD_WHOLE ? take_whole(recorder, process, origin, ticks, payload, &event)
+                                    : take_demoted(recorder, process, &event);
     case RECORD_COUNTER:
         event.id = name_id(recorder, process, id, USE_COUNTER);
         sound = event.id && ELF_ITEM(payload, 0, &event.value);

@@ -1,5 +1,6 @@
 // What the parts of the recorder share. All of it belongs to the recorder's main thread.
 #pragma once
+#include "base/patterns.h"
 #include "binary/planner.h"
 #include "capture/writer.h"
 #include "recorder/job.h"
@@ -47,7 +48,7 @@ struct gauge {
 // A stream must be in the order of time, so what the recorder adds has streams of its own.
 enum { LANE_FOR_WATCHER = LANES, LANE_FOR_METRICS, THREAD_STREAMS };
 
-enum { THREAD_GAUGES = 3, PROCESS_GAUGES = 12 };
+enum { THREAD_GAUGES = 3, PROCESS_GAUGES = 14 };
 
 // A wait that the recorder has seen from outside.
 struct sleep {
@@ -103,8 +104,8 @@ struct address_space {
     VEC(struct traced_thread *) threads;
     struct map threads_by_serial;
     VEC(struct mapping) mappings;
-    struct map locations, names;   // by address, and by place in the arena
-    struct map variables, tallies; // likewise
+    struct map locations, names;          // by address, and by place in the arena
+    struct map variables, tallies, files; // likewise
     uint64_t failures[FAILURE_KINDS], sampling_ticks;
     struct allowance allowance;
     size_t next_watched, next_measured;
@@ -124,6 +125,7 @@ struct process {
     struct map user_counters; // by name
     id_vec jit_locations;
     struct gauge gauges[PROCESS_GAUGES];
+    uint64_t storage_bytes[2], charted_storage_bytes[2]; // read and written
     uint64_t measured_ns, measured_cpu_ns, thread_switches;
 };
 
@@ -136,7 +138,17 @@ struct probe_entry {
     bool resolved;
 };
 
-struct recorder {
+struct mount {
+    uint32_t place, type; // strings
+};
+
+struct file_state {
+    patterns restricted, excluded;
+    VEC(uint8_t) verdicts; // by path
+    VEC(struct mount) mounts;
+};
+
+struct recorder { // NOLINT(clang-analyzer-optin.performance.Padding): there is only one
     const struct recording *recording;
     const struct settings *settings;
     struct timebase time;
@@ -147,6 +159,7 @@ struct recorder {
     struct selection selection;
     struct worker planner, symbolizer;
     struct buffer scratch, arguments;
+    struct file_state io;
 
     uint32_t system_track;
     struct stream *system_stream;

@@ -20,6 +20,8 @@ static const struct {
     [NAME_MPI] = {FUNCTION_CODE, SOURCE_MPI},
     [NAME_OPENMP] = {FUNCTION_REGION, SOURCE_OPENMP},
     [NAME_KOKKOS] = {FUNCTION_REGION, "kokkos"},
+    [NAME_IO] = {FUNCTION_CODE, SOURCE_IO},
+    [NAME_PYTHON] = {FUNCTION_PYTHON, "python"},
 };
 
 static uint32_t counter_named(struct recorder *recorder, struct process *process, const char *text)
@@ -49,20 +51,40 @@ static uint32_t region_at(struct recorder *recorder, const struct mapping *mappi
     return function;
 }
 
-static uint32_t function_named(struct recorder *recorder, struct process *process,
-                               struct wire_name name, const char *text, enum name_use use)
+static uint32_t python_function(struct recorder *recorder, char *text)
 {
     struct catalog *catalog = recorder->catalog;
-    enum function_kind kind = categories[name.category].kind;
-    const struct mapping *mapping = name.address ? mapping_around(process, name.address) : NULL;
+    const char *name = strsep(&text, NAME_SEPARATOR);
+    uint32_t module_name = catalog_string(catalog, strsep(&text, NAME_SEPARATOR)),
+             file = catalog_string(catalog, strsep(&text, NAME_SEPARATOR));
+    uint64_t key = key_pair(UINT32_MAX, module_name),
+             module = map_get(&recorder->modules_by_identity, key);
+    if (!module)
+        map_put(&recorder->modules_by_identity, key,
+                module = module_add(catalog, (struct module_item){file, module_name}));
+    uint32_t function = catalog_function(catalog, name, module, FUNCTION_PYTHON);
+    if (file && text && !function_at(catalog, function)->file) {
+        function_edit(catalog, function)->file = file;
+        function_edit(catalog, function)->line = strtoull(text, NULL, 10);
+    }
+    return function;
+}
+
+static uint32_t function_named(struct recorder *recorder, struct process *process,
+                               const struct wire_name *name, char *text, enum name_use use)
+{
+    struct catalog *catalog = recorder->catalog;
+    enum function_kind kind = categories[name->category].kind;
+    const struct mapping *mapping = name->address ? mapping_around(process, name->address) : NULL;
     if (use == USE_INSTANT && kind != FUNCTION_PROGRESS)
         kind = FUNCTION_INSTANT;
     uint32_t function =
-        mapping && kind == FUNCTION_REGION
-            ? region_at(recorder, mapping, text, name.address - mapping->unwind.bias)
+        kind == FUNCTION_PYTHON ? python_function(recorder, text)
+        : mapping && kind == FUNCTION_REGION
+            ? region_at(recorder, mapping, text, name->address - mapping->unwind.bias)
             : catalog_function(catalog, text,
                                mapping ? module_file_item(recorder, mapping->file) : 0, kind);
-    uint32_t source = catalog_string(catalog, categories[name.category].source);
+    uint32_t source = catalog_string(catalog, categories[name->category].source);
     if (source && !function_at(catalog, function)->source)
         function_edit(catalog, function)->source = source;
     return function;
@@ -81,7 +103,7 @@ uint32_t name_define(struct recorder *recorder, struct process *process, arena_r
         name.size ? text_copy_part(shared->text, name.size) : text_copy("(empty)");
     uint32_t id = use == USE_STRING    ? catalog_string(recorder->catalog, text)
                   : use == USE_COUNTER ? counter_named(recorder, process, text)
-                                       : function_named(recorder, process, name, text, use);
+                                       : function_named(recorder, process, &name, text, use);
     if (id)
         map_put(&process->space.names, key_pair(use, ref), id);
     return id;

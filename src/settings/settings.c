@@ -202,8 +202,12 @@ void settings_free(struct settings *settings)
 
 bool settings_want_probes(const struct settings *settings)
 {
-    return settings->instrument || settings->loops || settings->coverage || settings->dry_run ||
-           settings->function_include.count || settings->function_restrict.count ||
+    if (settings->instrument || settings->loops || settings->coverage || settings->dry_run)
+        return true;
+    // Then the patterns are for Python's functions.
+    if (settings->python)
+        return false;
+    return settings->function_include.count || settings->function_restrict.count ||
            settings->module_include.count || settings->module_restrict.count ||
            settings->called_by.count || settings->caller_include.count;
 }

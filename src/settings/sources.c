@@ -76,7 +76,9 @@ struct error *settings_load_flags(struct settings *settings, struct command_line
     line->operands.count = 0;
     bool flags_ended = false;
     for (char **next = line->arguments; *next;) {
-        if (flags_ended || (*next)[0] != '-' || !(*next)[1]) {
+        // Python's way of naming what to run; we have no such flag.
+        bool names_module = line->runs_operands && strcmp(*next, "-m") == 0;
+        if (flags_ended || names_module || (*next)[0] != '-' || !(*next)[1]) {
             VEC_PUSH(line->operands, *next++);
             flags_ended |= line->runs_operands;
         } else if (strcmp(*next, "--") == 0) {

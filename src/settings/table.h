@@ -21,6 +21,22 @@
       "charge the time that threads sleep to their stacks") \
     X(COUNT, process_sampling_freq, "process-sampling-freq", "", FOR_RECORDING, "10", "HZ", \
       "readings per second of process and system metrics; 0 turns them off") \
+    X(SWITCH, io, "io", "", FOR_RECORDING, "true", "", \
+      "record calls that read, write, open and look at files") \
+    X(PATTERNS, path_restrict, "path-restrict", "", FOR_RECORDING, "", "REGEX", \
+      "record the I/O of only these paths") \
+    X(PATTERNS, path_exclude, "path-exclude", "", FOR_RECORDING, "", "REGEX", \
+      "record no I/O of these paths") \
+    X(SWITCH, python, "python", "", FOR_RECORDING | COMMON, "false", "", \
+      "trace Python calls") \
+    X(SWITCH, python_c_calls, "python-c-calls", "", FOR_RECORDING, "false", "", \
+      "also the calls of functions that are written in C") \
+    X(SWITCH, python_arguments, "python-arguments", "", FOR_RECORDING, "false", "", \
+      "put each Python call's arguments on its slice") \
+    X(SWITCH, python_lines, "python-lines", "", FOR_RECORDING, "false", "", \
+      "put each Python function's file and line on its slices") \
+    X(TEXT, python_executable, "python-executable", "", FOR_RECORDING, "python3", "PROGRAM", \
+      "the interpreter that kymo python runs") \
     X(CHOICE, locks, "locks", "", FOR_RECORDING, "waits", "off|waits|all", \
       "record waits for locks, or every call that takes or releases one") \
     X(SWITCH, mpi, "mpi", "", FOR_RECORDING, "true", "", \
@@ -101,6 +117,18 @@
       "files written beside the capture") \
     X(SIZE, export_budget, "export-budget", "", FOR_RECORDING, "16M", "BYTES", \
       "the size that such a file keeps to; 0 is no limit") \
+    X(SWITCH, discard_capture, "discard-capture", "", FOR_RECORDING, "false", "", \
+      "in a program that starts its own recorder, keep only exports that lie outside the run's folder") \
+    X(CHOICE, sdlprof_log_type, "sdlprof-log-type", "", FOR_RECORDING | FOR_EXPORTING, "json", "json|pretty_print", \
+      "the form of sdlprof's log") \
+    X(TEXT, sdlprof_dir, "sdlprof-dir", "", FOR_RECORDING, "", "PATH", \
+      "the folder for that log; by default the run's") \
+    X(TEXT, sdlprof_hostname, "sdlprof-hostname", "", FOR_RECORDING, "", "NAME", \
+      "the host in its name") \
+    X(TEXT, sdlprof_log_file_name, "sdlprof-log-file-name", "", FOR_RECORDING, "", "PATH", \
+      "its whole path; it is appended to") \
+    X(SWITCH, sdlprof_reset_pid_per_op, "sdlprof-reset-pid-per-op", "", FOR_RECORDING, "true", "", \
+      "accepted for sdlprof's users; each line has the true pid either way") \
     X(SWITCH, quiet, "quiet", "q", FOR_RECORDING | FOR_REWRITING | COMMON, "false", "", \
       "print no summary") \
     X(LIST, env, "env", "", FOR_REWRITING | FLAG_ONLY | COMMON, "", "KYMO_NAME=VALUE", \

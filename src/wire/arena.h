@@ -29,6 +29,7 @@ enum failure {
     FAILURE_OPENMP_TOOL,      // another tool has the runtime's interface
     FAILURE_OPENMP_BODIES,    // more regions and tasks than can be told apart
     FAILURE_MPI_UNKNOWN,      // an MPI of neither family
+    FAILURE_PYTHON,           // an interpreter that cannot be traced
     FAILURE_KINDS,
 };
 

@@ -64,11 +64,8 @@ static long open_program(int dir_fd, const char *path)
     if (*path)
         return SYS(openat, dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     // The descriptor may be of the O_PATH kind, which cannot be read.
-    char link[] = "/proc/self/fd/0000000000", *digit = link + 14;
-    for (int scale = 1000000000; scale; scale /= 10)
-        if (dir_fd >= scale || scale == 1)
-            *digit++ = (char)('0' + dir_fd / scale % 10);
-    *digit = '\0';
+    char link[sizeof DESCRIPTOR_LINK + 10];
+    text_append_number(text_append(link, link + sizeof link, DESCRIPTOR_LINK), (unsigned)dir_fd);
     return SYS(openat, AT_FDCWD, link, O_RDONLY | O_CLOEXEC);
 }
 

@@ -42,6 +42,9 @@ enum record_kind {
     RECORD_USAGE,        // id: enum usage_scope. struct record_usage follows
     RECORD_SWITCH,       // id: switch flags
     RECORD_TAIL_TARGET,  // the header holds where the tail jump of the next probe goes
+    RECORD_WHOLE,   // a slice; the time is its start. Its length follows as an argument, and then
+                    // others
+    RECORD_DEMOTED, // id: a name whose calls are no longer reported
     RECORD_KINDS,
 };
 
@@ -99,8 +102,12 @@ enum name_category {
     NAME_MPI,
     NAME_OPENMP,
     NAME_KOKKOS,
+    NAME_IO,
+    NAME_PYTHON, // its name, module, file and line, with separators
     NAME_CATEGORIES,
 };
+
+#define NAME_SEPARATOR "\x1f"
 
 struct wire_name {
     uint64_t address; // of a library's function; for a region, of its place in the code; or 0
@@ -133,10 +140,16 @@ struct wire_tally {
     struct piece piece;
     arena_ref self;
     uint32_t queued;
-    uint64_t values[TALLY_VALUES];
     struct tally_key key;
-    uint64_t addresses[]; // innermost first
+    uint64_t values[]; // and then the stack's addresses, innermost first
 };
+
+static inline size_t tally_bytes(struct tally_key key)
+{
+    return sizeof(struct wire_tally) +
+           sizeof(uint64_t) *
+               (key.kind == TALLY_FILE ? FILE_VALUES : TALLY_VALUES + (size_t)key.frame_count);
+}
 
 enum {
     STACK_CUT = 1,      // the walk did not reach the thread's first frame
@@ -161,6 +174,7 @@ struct record_usage {
     uint64_t user_ns, system_ns, peak_bytes;
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
     char name[16];
+    uint64_t read_bytes, written_bytes, fetched_bytes;
 };
 
 enum { SWITCH_ON = 1, SWITCH_PROCESS = 2 };

@@ -66,6 +66,15 @@ enum {
     METRICS_NETWORK = 32,
 };
 
+enum filter_kind {
+    FILTER_RESTRICT = 1,
+    FILTER_INCLUDE,
+    FILTER_EXCLUDE,
+    FILTER_MODULE_RESTRICT,
+    FILTER_MODULE_INCLUDE,
+    FILTER_MODULE_EXCLUDE
+};
+
 struct agent_options {
     uint64_t sample_period_ns; // 0: no sampling
     uint64_t kernel_tick_ns;
@@ -79,12 +88,14 @@ struct agent_options {
     bool use_perf;
     bool start_stopped;
     bool follow_children;
-    bool lock_waits, lock_calls, mpi, openmp, kokkos, heap;
+    bool lock_waits, lock_calls, mpi, openmp, kokkos, heap, io;
+    bool python, python_c_calls, python_arguments, python_lines;
     bool meters_regions; // there are metrics or counters
     uint32_t metrics, counter_count;
     struct counter_choice counters[MAX_COUNTERS];
     struct counter_choice trigger; // with `use_perf`; it has no name if it is the CPU clock
     uint64_t trigger_period;
+    char python_filters[2048]; // each an enum filter_kind, a pattern and a zero; then another zero
 };
 
 struct welcome {
@@ -128,6 +139,7 @@ enum {
     MODULE_VDSO = 2,
     MODULE_AGENT = 4,
     MODULE_REWRITTEN = 8,
+    MODULE_HAS_SETTINGS = 16,
 };
 
 enum patch_outcome {

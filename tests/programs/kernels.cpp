@@ -27,6 +27,6 @@ int main(int count, char **words)
         std::printf("%.0f\n", sum);
         std::fflush(stdout);
     }
-    Kokkos::finalize();
+    Kokkos::finalize(); // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): views count references
     return std::getenv("KOKKOS_PROFILE_LIBRARY") && count < 2;
 }

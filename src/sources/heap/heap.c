@@ -25,13 +25,9 @@ struct heap {
 // A forked child begins with none, so what it inherited is not its own.
 static struct heap *heap_get(void)
 {
-    struct heap *heap = LOAD(agent.session->heap), *fresh;
-    if (LIKELY(heap) || !(fresh = memory_wiped_on_fork(sizeof *fresh)))
-        return heap;
-    fresh->whole = tally_for(TALLY_HEAP, 0, 0);
-    if (COMPARE_SWAP(agent.session->heap, heap, fresh))
-        return fresh;
-    sys_unmap(fresh, sizeof *fresh);
+    struct heap *heap = session_state(SESSION_HEAP, sizeof *heap);
+    if (UNLIKELY(heap && !heap->whole))
+        heap->whole = tally_for(TALLY_HEAP, 0, 0);
     return heap;
 }
 

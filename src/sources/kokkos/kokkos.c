@@ -47,6 +47,6 @@ HOOK(char *, getenv, (const char *name), IN_LIBC, .wanted = &agent.options.kokko
     // Newer versions ask for both, and warn if the old one is set.
     if (is_old && lies_near(name, TOOLS_VARIABLE))
         return NULL;
-    bridge_library_path(path, sizeof path, "libkymo-kokkos.so");
+    kymo_source_path(path, sizeof path, "libkymo-kokkos.so");
     return SYS(access, path, R_OK) == 0 ? path : ORIGINAL(getenv)(name);
 }

@@ -1,10 +1,7 @@
 #include "sources/pthread/locks.h"
 
 #include "agent/spans.h"
-#include "bare/hash.h"
 
-// Walking the stack no more often than this costs a thread about 2%.
-#define WALKS_PER_MS 10
 // Shorter waits count, but are not on the timeline.
 #define SHORTEST_SLICES_PER_MS 100
 // A watch ends when the lock is taken so often, so quickly, without a wait.
@@ -20,11 +17,6 @@ struct __attribute__((aligned(CPU_CACHE_LINE_BYTES))) watch {
 };
 
 struct thread_locks {
-    uint64_t walked_ticks;
-    struct known_place {
-        uint64_t lock, return_address, sp;
-        struct wire_tally *tally;
-    } places[REMEMBERED];
     struct hold {
         uint64_t lock, since_ticks;
         struct wire_tally *tally;
@@ -74,28 +66,6 @@ static void watch_count_calm(uint64_t lock, uint64_t ticks)
     watch->calm_since_ticks = ticks;
 }
 
-// Between walks, the same call at the same depth is taken to have the same stack.
-static struct wire_tally *tally_here(struct thread *thread, struct thread_locks *state,
-                                     const struct lock_attempt *attempt, uint64_t return_address)
-{
-    uint64_t sp = cpu_stack_pointer();
-    struct known_place *place =
-        &state->places[hash_word(attempt->lock ^ return_address << 8 ^ sp << 16) % REMEMBERED];
-    bool known =
-        place->lock == attempt->lock && place->return_address == return_address && place->sp == sp;
-    uint64_t rest_ticks = agent.options.ticks_per_ms / WALKS_PER_MS;
-    // A few walks may follow each other closely, such as those for a condition and its mutex.
-    if (attempt->start_ticks + (known ? 0 : 4 * rest_ticks) < state->walked_ticks + rest_ticks)
-        return known ? place->tally
-                     : tally_for_site(TALLY_LOCK, kind_name(attempt->kind), attempt->lock,
-                                      return_address);
-    state->walked_ticks = MAX(attempt->start_ticks, state->walked_ticks + rest_ticks);
-    *place = (struct known_place){
-        attempt->lock, return_address, sp,
-        tally_for_stack(thread, TALLY_LOCK, kind_name(attempt->kind), attempt->lock)};
-    return place->tally;
-}
-
 struct lock_attempt lock_attempt_begin(enum lock_kind kind, uint64_t lock, uint64_t return_address,
                                        bool must_wait)
 {
@@ -108,7 +78,8 @@ struct lock_attempt lock_attempt_begin(enum lock_kind kind, uint64_t lock, uint6
     attempt.start_ticks = ticks_now();
     if (kinds[kind].is_held && !watch_is_current(lock))
         watch_begin(lock, attempt.start_ticks);
-    attempt.tally = tally_here(thread, state, &attempt, return_address);
+    attempt.tally =
+        tally_near(thread, TALLY_LOCK, kind_name(kind), lock, return_address, attempt.start_ticks);
     return attempt;
 }
 

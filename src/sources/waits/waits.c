@@ -48,8 +48,6 @@ HOOK(long, sigtimedwait, (long set, siginfo_t *info, long timeout), IN_LIBC)
 
 // clang-format off
 WAIT(clock_nanosleep) WAIT_UNTIL_GLIBC(nanosleep, 31) WAIT(pause)
-WAIT(read) WAIT(readv) WAIT(pread64) WAIT(write) WAIT(writev) WAIT(pwrite64)
-WAIT(fsync) WAIT(fdatasync) WAIT(flock)
 WAIT(poll) WAIT(select) WAIT(epoll_wait)
 WAIT(accept) WAIT(accept4) WAIT(connect)
 WAIT(recv) WAIT(recvfrom) WAIT(recvmsg) WAIT(send) WAIT(sendto) WAIT(sendmsg)

@@ -1,4 +1,4 @@
-// The summary's parts on MPI, OpenMP, locks, the heap and counters.
+// The summary's parts on I/O, MPI, OpenMP, locks, the heap and counters.
 #include <inttypes.h>
 
 #include "analysis/mpi.h"
@@ -76,10 +76,33 @@ static void print_metrics(const struct page *page)
                   "total metric");
 }
 
-void summary_print_parallel(const struct page *page)
+// Many small files count by their folder.
+static void print_files(const struct page *page, double notable_ns)
+{
+    struct settings settings = *page->profile->settings;
+    struct profile profile = *page->profile;
+    settings.top = OTHER_ROWS;
+    profile.settings = &settings;
+    SCOPED(table_free) struct table files = {0}, folders = {0};
+    view_files(&profile, &files);
+    view_folders(&profile, &folders);
+    bool by_folder = false;
+    VEC_EACH (row, folders.rows)
+        by_folder |= number_named(&folders, row, "files") > OTHER_ROWS && row->rank >= notable_ns;
+    print_excerpt(
+        page, by_folder ? "I/O by folder" : "I/O by file", by_folder ? &folders : &files, NULL,
+        notable_ns, OTHER_ROWS,
+        by_folder
+            ? "total_ns files opens reads read_bytes writes written_bytes metadata_pct times_read "
+              "path"
+            : "total_ns opens reads read_bytes writes written_bytes metadata_pct times_read path");
+}
+
+void summary_print_sources(const struct page *page)
 {
     double notable_ns = NOTABLE_SHARE * (double)page->wall_ns;
     SCOPED(table_free) struct table regions = {0}, locks = {0}, heap = {0};
+    print_files(page, notable_ns);
     print_mpi(page);
     view_openmp(page->profile, &regions);
     print_excerpt(page, "OpenMP regions", &regions, "total_ns", notable_ns, OTHER_ROWS,

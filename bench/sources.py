@@ -1,0 +1,106 @@
+"""What it costs to observe locks, MPI, I/O and Python."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from functools import partial
+from pathlib import Path
+from typing import Callable
+
+from commands import (
+    DEFAULTS,
+    KYMO,
+    MPIRUN,
+    RECORD,
+    ROOT,
+    figure_of,
+    printed_number,
+)
+from measure import compare, run
+
+
+def parallel(rounds: int) -> None:
+    subprocess.run(["mpicc.openmpi", "-O2", "-pthread", "-o", "parallel", ROOT / "bench/parallel.c"], check=True)
+    titles = {
+        "lock": "A free mutex, locked and unlocked",
+        "reduce": "MPI_Allreduce on one rank",
+        "messages": "A call of MPI_Irecv, MPI_Send and MPI_Wait, to oneself",
+    }
+    for mode, title in titles.items():
+        command = [*MPIRUN, 1, "./parallel", mode] if mode != "lock" else ["./parallel", mode]
+        contenders: dict[str, Callable[[], float]] = {
+            "alone": partial(printed_number, command),
+            "kymo": partial(printed_number, [*RECORD, "--", *command]),
+        }
+        compare(title, "ns", rounds, contenders)
+
+
+def lammps(rounds: int) -> None:
+    melt = Path("/usr/share/lammps/examples/melt/in.melt").read_text()
+    Path("in.melt").write_text(re.sub(r"(?m)^run.*", "run 4000", melt))
+    command = [*MPIRUN, 2, "lmp", "-in", "in.melt", "-log", "none"]
+    contenders: dict[str, Callable[[], float]] = {
+        "alone": lambda: run(command).wall_s,
+        "kymo, recording": lambda: run([*RECORD, "--", *command]).wall_s,
+        "kymo, with summary and export": lambda: run([*DEFAULTS, "--", *command]).wall_s,
+    }
+    compare("LAMMPS's melt on two ranks, with defaults", "s", rounds, contenders)
+
+
+def ranks(rounds: int) -> None:
+    sizes = {"1,024 ranks, 400 steps": (8, 400), "4,096 ranks, 400 steps": (32, 400), "4,096, 1,600": (32, 1600)}
+    reports = {}
+    for name, (nodes, steps) in sizes.items():
+        folder = Path(f"ranks-{nodes}-{steps}")
+        folder.mkdir()
+        run([ROOT / "build/unit/generate-run", folder, nodes, 128, steps, 5, 0])
+        reports[name] = [KYMO, "report", folder]
+    for unit, figure in (("s", "wall_s"), ("MB", "peak_mb")):
+        contenders = {name: partial(figure_of, command, figure) for name, command in reports.items()}
+        compare("The summary of a generated run", unit, min(rounds, 3) if unit == "s" else 1, dict(contenders))
+
+
+def io(rounds: int) -> None:
+    subprocess.run(["cc", "-O2", f"-I{ROOT}/include", "-o", "calls", ROOT / "bench/calls.c"], check=True)
+    command = ["./calls", "read", 3_000_000]
+    contenders: dict[str, Callable[[], float]] = {
+        "alone": partial(printed_number, command),
+        "kymo": partial(printed_number, [*RECORD, "--", *command]),
+        "kymo --overhead off": partial(printed_number, [*RECORD, "--overhead", "off", "--", *command]),
+    }
+    compare("A read() of one byte from a cached file", "ns", rounds, contenders)
+    traced = ["strace", "-o", "/dev/null", "./calls", "read", 20_000]
+    compare("The same under strace", "ns", 1, {"strace": partial(printed_number, traced)})
+
+
+def python(rounds: int) -> None:
+    script = ROOT / "bench/python_calls.py"
+
+    def gain_ns(interpreter: str, command: list[object]) -> float:
+        return printed_number([*command, script]) - printed_number([interpreter, script])
+
+    for interpreter in ["/usr/bin/python3", *os.environ.get("BENCH_PYTHONS", "").split()]:
+        version = run([interpreter, "--version"]).stdout.strip()
+        contenders: dict[str, Callable[[], float]] = {
+            "cProfile": partial(gain_ns, interpreter, [interpreter, "-m", "cProfile", "-o", "stats"]),
+            "kymo --overhead off": partial(gain_ns, interpreter, [*RECORD, "--python", "--overhead=off", interpreter]),
+            "kymo": partial(gain_ns, interpreter, [*RECORD, "--python", interpreter]),
+        }
+        compare(f"What a call gains in {version}", "ns", rounds, contenders)
+
+
+def dataloader(rounds: int) -> None:
+    command = ["/usr/bin/python3", ROOT / "examples/dataloader/train.py", "--fixed"]
+    run(command)
+
+    def epoch_s(words: list[object]) -> float:
+        return float(run(words).stdout.split()[-2])
+
+    contenders: dict[str, Callable[[], float]] = {
+        "alone": partial(epoch_s, [*command]),
+        "kymo": partial(epoch_s, [*DEFAULTS, "--", *command]),
+        "kymo --python": partial(epoch_s, [*DEFAULTS, "--python", "--", *command]),
+    }
+    compare("An epoch of a PyTorch DataLoader with two workers", "s", rounds, contenders)

@@ -1,0 +1,83 @@
+// kymo._native, which the package `kymo` loads when the agent is in the process.
+#include "kymo/user.h"
+#include "sources/python/tool/details.h"
+#include "sources/python/tool/tracer.h"
+
+#define STABLE_ABI_VERSION 3
+
+#define TAKES_NAME(method, call)                               \
+    static object *method(UNUSED object *module, object *name) \
+    {                                                          \
+        call(text_of(name));                                   \
+        return new_none();                                     \
+    }
+
+TAKES_NAME(end, kymo_region_end)
+TAKES_NAME(progress, kymo_progress)
+
+// Takes a name and a dictionary.
+static object *annotated(object *arguments,
+                         void (*call)(const char *, const struct kymo_annotation *, size_t))
+{
+    struct details details;
+    details_from_dictionary(&details, PyTuple_GetItem(arguments, 1));
+    call(text_of(PyTuple_GetItem(arguments, 0)), details.items, details.count);
+    details_release(&details);
+    return new_none();
+}
+
+static object *begin(UNUSED object *module, object *arguments)
+{
+    return annotated(arguments, kymo_region_begin_with);
+}
+
+static object *instant(UNUSED object *module, object *arguments)
+{
+    return annotated(arguments, kymo_instant_with);
+}
+
+static object *counter(UNUSED object *module, object *arguments)
+{
+    kymo_counter(text_of(PyTuple_GetItem(arguments, 0)),
+                 PyFloat_AsDouble(PyTuple_GetItem(arguments, 1)));
+    return new_none();
+}
+
+static object *record(UNUSED object *module, object *on)
+{
+    PyLong_AsLongLong(on) ? kymo_start() : kymo_stop();
+    return new_none();
+}
+
+static object *want(UNUSED object *module, object *begins)
+{
+    if (tracer_prepare())
+        tracer_want(PyLong_AsLongLong(begins));
+    return new_none();
+}
+
+static object *hide(UNUSED object *module, object *begins)
+{
+    tracer_hide(PyLong_AsLongLong(begins));
+    return new_none();
+}
+
+BRIDGED object *PyInit__native(void);
+object *PyInit__native(void)
+{
+    static struct method methods[] = {
+        {"begin", (void *)begin, METHOD_TUPLE},
+        {"end", (void *)end, METHOD_ONE_ARGUMENT},
+        {"instant", (void *)instant, METHOD_TUPLE},
+        {"counter", (void *)counter, METHOD_TUPLE},
+        {"progress", (void *)progress, METHOD_ONE_ARGUMENT},
+        {"record", (void *)record, METHOD_ONE_ARGUMENT},
+        {"want", (void *)want, METHOD_ONE_ARGUMENT},
+        {"hide", (void *)hide, METHOD_ONE_ARGUMENT},
+
+        {0},
+    };
+    static struct module_definition definition = {
+        {1}, .name = "kymo._native", .state_bytes = -1, .methods = methods};
+    return PyModule_Create2(&definition, STABLE_ABI_VERSION);
+}
