@@ -92,15 +92,18 @@ def python(rounds: int) -> None:
 
 
 def dataloader(rounds: int) -> None:
-    command = ["/usr/bin/python3", ROOT / "examples/dataloader/train.py", "--fixed"]
-    run(command)
+    def epoch_s(command: list[object]) -> float:
+        return float(run(command).stdout.split()[-2])
 
-    def epoch_s(words: list[object]) -> float:
-        return float(run(words).stdout.split()[-2])
-
-    contenders: dict[str, Callable[[], float]] = {
-        "alone": partial(epoch_s, [*command]),
-        "kymo": partial(epoch_s, [*DEFAULTS, "--", *command]),
-        "kymo --python": partial(epoch_s, [*DEFAULTS, "--python", "--", *command]),
-    }
-    compare("An epoch of a PyTorch DataLoader with two workers", "s", rounds, contenders)
+    for side in (224, 32):
+        command = ["/usr/bin/python3", ROOT / "examples/dataloader/train.py", "--fixed", f"--side={side}"]
+        run(command)
+        contenders: dict[str, Callable[[], float]] = {
+            "alone": partial(epoch_s, [*command]),
+            "kymo": partial(epoch_s, [*DEFAULTS, "--", *command]),
+            "kymo --python": partial(epoch_s, [*DEFAULTS, "--python", "--", *command]),
+            "the same, with no function selected": partial(epoch_s, [*DEFAULTS, "--python", "-R", "^$", *command]),
+        }
+        compare(
+            f"An epoch of a DataLoader with two workers, on images of {side} pixels square", "s", rounds, contenders
+        )

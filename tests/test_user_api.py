@@ -28,6 +28,7 @@ def test_runs_alone_with_no_library(build, flags):
     assert "kymo" not in execute(["readelf", "-d", program]).stdout
 
 
+@pytest.mark.alone
 def test_stop_and_start(kymo, build):
     run = kymo.record(build("regions.c"), "switches", flags=["--start-stopped"])
     rows = run.functions()

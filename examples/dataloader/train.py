@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import random
-import sys
 import time
 from pathlib import Path
 
 import torch
 
-FOLDER = Path("dataloader-data")
-ITEMS, SIDE, CLASSES = 4000, 64, 10
-FIXED = "--fixed" in sys.argv
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--fixed", action="store_true")
+parser.add_argument("--side", type=int, default=224, help="of an image, in pixels")
+OPTIONS = parser.parse_args()
+FIXED, SIDE = OPTIONS.fixed, OPTIONS.side
+FOLDER = Path(f"images-{SIDE}")
+ITEMS, SHRUNK_SIDE, CLASSES = 2000, 32, 10
 
 
 def make_data() -> None:
@@ -38,12 +42,13 @@ class Images:
     def __getitem__(self, number: int) -> tuple[torch.Tensor, int]:
         entry = (self.index if FIXED else read_index())[number]
         pixels = torch.frombuffer(bytearray((FOLDER / entry["file"]).read_bytes()), dtype=torch.uint8) / 255
-        return (pixels - pixels.mean()) / pixels.std(), int(entry["label"])
+        image = ((pixels - pixels.mean()) / pixels.std()).view(1, SIDE, SIDE).flip(2)
+        return torch.nn.functional.adaptive_avg_pool2d(image, SHRUNK_SIDE).flatten(), int(entry["label"])
 
 
 def train() -> None:
     torch.set_num_threads(1)
-    model = torch.nn.Sequential(torch.nn.Linear(SIDE * SIDE, 16), torch.nn.ReLU(), torch.nn.Linear(16, CLASSES))
+    model = torch.nn.Sequential(torch.nn.Linear(SHRUNK_SIDE**2, 16), torch.nn.ReLU(), torch.nn.Linear(16, CLASSES))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     start_s = time.perf_counter()
     for images, labels in torch.utils.data.DataLoader(Images(), batch_size=32, num_workers=2):

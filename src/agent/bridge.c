@@ -49,17 +49,6 @@ static ALWAYS_INLINE arena_ref function_name(struct source_function *function)
     return label_name((struct label *)&function->label, function->category, function->text, 0);
 }
 
-static ALWAYS_INLINE void emit_bare(struct thread *thread, enum record_kind kind, arena_ref name,
-                                    uint64_t ticks)
-{
-    struct lane *lane = lane_claim(thread);
-    struct record *record = lane ? lane_reserve(thread, lane, RECORD_BYTES) : NULL;
-    if (!record)
-        return;
-    *record = record_make(kind, name, 0, ticks);
-    lane_commit(lane, RECORD_BYTES);
-}
-
 static NOINLINE bool is_too_busy(struct source_function *function, uint64_t ticks)
 {
     if (ticks - function->unaffordable_ticks > UNAFFORDABLE_GAP_MS * agent.options.ticks_per_ms)

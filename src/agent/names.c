@@ -38,7 +38,8 @@ static arena_ref name_store(const struct interning *base)
     struct wire_name *name = arena_at(arena, ref, sizeof *name + wanted->size + 1);
     if (!name)
         return 0;
-    *name = (struct wire_name){wanted->address, (uint16_t)wanted->size, (uint16_t)wanted->category};
+    *name = (struct wire_name){wanted->address, (uint16_t)wanted->size, (uint16_t)wanted->category,
+                               ref};
     memcpy(name->text, wanted->text, wanted->size);
     return ref;
 }
@@ -54,18 +55,17 @@ static NOINLINE arena_ref name_find_or_add(enum name_category category, const ch
     return intern(&wanted.base);
 }
 
+arena_ref name_intern_slowly(enum name_category category, const char *text, uint64_t address)
+{
+    arena_ref ref = name_find_or_add(category, text, address);
+    STORE(*name_guess(text, address),
+          arena_at(&agent.session->arena, ref, sizeof(struct wire_name)));
+    return ref;
+}
+
 arena_ref name_intern_at(enum name_category category, const char *text, uint64_t address)
 {
-    // The text's address is only a guess, since a buffer may hold another name by now.
-    struct session *session = agent.session;
-    arena_ref *guess = &session->names_by_address[hash_word((uintptr_t)text + address) %
-                                                  COUNT_OF(session->names_by_address)];
-    arena_ref ref = LOAD(*guess);
-    if (LIKELY(name_is(ref, category, text, address)))
-        return ref;
-    ref = name_find_or_add(category, text, address);
-    STORE(*guess, ref);
-    return ref;
+    return name_intern_inline(category, text, address);
 }
 
 arena_ref name_intern(enum name_category category, const char *text)

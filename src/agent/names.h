@@ -7,6 +7,40 @@ arena_ref name_intern(enum name_category category, const char *text);
 // `address` is that of the function that is named, or of the place that the name is to end with.
 arena_ref name_intern_at(enum name_category category, const char *text, uint64_t address);
 
+arena_ref name_intern_slowly(enum name_category category, const char *text, uint64_t address);
+
+// The text's address is only a guess, since a buffer may hold another name by now.
+static ALWAYS_INLINE const struct wire_name **name_guess(const char *text, uint64_t address)
+{
+    struct session *session = agent.session;
+    uint64_t place = (uintptr_t)text + address;
+    return &session->names_by_address[(place ^ place >> 9) % COUNT_OF(session->names_by_address)];
+}
+
+// Compares by words. These may reach past the text's end, but never into another page.
+static ALWAYS_INLINE bool name_has_text(const struct wire_name *name, const char *text)
+{
+    typedef uint64_t __attribute__((aligned(1), may_alias)) word;
+    size_t last = name->size / 8;
+    if ((uintptr_t)text % CPU_PAGE_BYTES + 8 * last + 8 > CPU_PAGE_BYTES)
+        return false;
+    for (size_t i = 0; i < last; i++)
+        if (((const word *)text)[i] != ((const word *)name->text)[i])
+            return false;
+    return !((((const word *)text)[last] ^ ((const word *)name->text)[last])
+             << (56 - name->size % 8 * 8));
+}
+
+static ALWAYS_INLINE arena_ref name_intern_inline(enum name_category category, const char *text,
+                                                  uint64_t address)
+{
+    const struct wire_name *name = LOAD(*name_guess(text, address));
+    return LIKELY(name && name->category == category && name->address == address &&
+                  name_has_text(name, text))
+               ? name->self
+               : name_intern_slowly(category, text, address);
+}
+
 // Remembers a name that never changes, until the next fork or attach.
 struct label {
     uint64_t cached; // the agent's generation above the reference

@@ -30,7 +30,7 @@ struct session {
     struct descriptor *descriptor_pages[DESCRIPTOR_PAGES];
     uint32_t descriptor_epoch;
     uint64_t *intern_tables[INTERN_TABLES];
-    arena_ref names_by_address[512];
+    const struct wire_name *names_by_address[512];
 };
 
 // What survives a fork.

@@ -35,6 +35,18 @@ void lane_emit(struct thread *thread, struct lane *lane, enum record_kind kind, 
 void emit_at(struct thread *thread, enum record_kind kind, arena_ref name,
              const struct arguments *arguments, uint64_t ticks);
 
+// The same without arguments, for the hottest paths.
+static ALWAYS_INLINE void emit_bare(struct thread *thread, enum record_kind kind, arena_ref name,
+                                    uint64_t ticks)
+{
+    struct lane *lane = lane_claim(thread);
+    struct record *record = lane ? lane_reserve(thread, lane, RECORD_BYTES) : NULL;
+    if (!record)
+        return;
+    *record = record_make(kind, name, 0, ticks);
+    lane_commit(lane, RECORD_BYTES);
+}
+
 // Gives the time that it was stamped with.
 static ALWAYS_INLINE uint64_t emit(struct thread *thread, enum record_kind kind, arena_ref name,
                                    const struct arguments *arguments)

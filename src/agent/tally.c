@@ -6,9 +6,9 @@
 #include "bare/hash.h"
 
 #define REMEMBERED_PLACES 64
-// Walking takes at most 1% of a thread's time, though new places may borrow some.
-#define REST_PER_WALK 100
-#define NEW_PLACE_CREDIT_MS 50
+// Walking takes at most 0.3% of a thread's time, though new places may borrow some.
+#define REST_PER_WALK 300
+#define NEW_PLACE_CREDIT_MS 400
 
 struct places {
     uint64_t paid_ticks;
@@ -128,7 +128,7 @@ struct wire_tally *tally_near(struct thread *thread, enum tally_kind kind, arena
     uint64_t start_ticks = ticks_now();
     struct wire_tally *tally = tally_for_stack(thread, kind, name, subject);
     // A walk that was interrupted must not cost the next ones their turn.
-    uint64_t walk_ticks = MIN(ticks_now() - start_ticks, agent.options.ticks_per_ms / 50);
+    uint64_t walk_ticks = MIN(ticks_now() - start_ticks, agent.options.ticks_per_ms / 20);
     places->paid_ticks = MAX(places->paid_ticks, start_ticks) + REST_PER_WALK * walk_ticks;
     *place = (struct known_place){identity, tally};
     return tally;

@@ -103,6 +103,14 @@ static ALWAYS_INLINE void probe_run_add(struct probe_run *run, enum event_kind k
     run->last_sp = sp;
 }
 
+// A beginning or an end without arguments.
+static ALWAYS_INLINE void probe_run_add_region(struct probe_run *run, enum event_kind kind,
+                                               uint32_t id, uint64_t ns)
+{
+    probe_run_add(run, kind, id, ns, run->last_sp, 0);
+    *run->shapes++ = 0;
+}
+
 static ALWAYS_INLINE void probe_run_end(const struct probe_run *run, struct event_encoder *encoder)
 {
     encoder->shapes.count = (size_t)(run->shapes - encoder->shapes.items);

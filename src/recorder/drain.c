@@ -7,6 +7,7 @@
 #include "recorder/processes.h"
 #include "recorder/records.h"
 #include "recorder/requests.h"
+#include "recorder/wire_names.h"
 
 #define MAX_STACK_DEPTH (16 * MIB)
 // The encoder's buffers are checked against the chunk size after this many probes.
@@ -93,9 +94,7 @@ static const struct record *take_probes(struct recorder *recorder, struct proces
                                         const struct record *end)
 {
     struct traced_thread *thread = origin->thread;
-    if (!thread->streams[origin->lane])
-        thread->streams[origin->lane] = stream_open(thread->track);
-    struct stream *stream = thread->streams[origin->lane];
+    struct stream *stream = thread_stream(thread, origin->lane);
     struct allowance *allowance = &process->space.allowance;
     VEC_REACH(allowance->hits, recorder->unit_count);
     const struct record *first = at;
@@ -137,6 +136,33 @@ static const struct record *take_probes(struct recorder *recorder, struct proces
     return at;
 }
 
+// Likewise for the ends of regions that have a known name and no arguments.
+static const struct record *take_bare_regions(struct recorder *recorder, struct process *process,
+                                              const struct record_origin *origin,
+                                              const struct record *at, const struct record *end)
+{
+    struct stream *stream = thread_stream(origin->thread, origin->lane);
+    const struct record *first = at;
+    end = MIN(end, at + PROBE_RUN);
+    struct probe_run run = probe_run_begin(&stream->encoder, (size_t)(end - at));
+    for (; at < end; at++) {
+        struct record record = *at;
+        uint64_t ticks = record_ticks(&record, origin->recent_ticks);
+        uint32_t function = record_is_bare_region(&record)
+                                ? name_known(process, record_id(&record), USE_REGION)
+                                : 0;
+        if (!function || ticks > origin->recent_ticks)
+            break;
+        probe_run_add_region(&run, record_kind(&record) == RECORD_BEGIN ? EVENT_BEGIN : EVENT_END,
+                             function, timebase_ns(&recorder->time, ticks));
+    }
+    probe_run_end(&run, &stream->encoder);
+    origin->thread->last_ns = MAX(origin->thread->last_ns, stream->encoder.last_ns);
+    recorder->writer.events += (uint64_t)(at - first);
+    stream_settle(&recorder->writer, stream);
+    return at;
+}
+
 _Static_assert((int)PROBE_ENTER == (int)EVENT_ENTER && (int)PROBE_EXIT == (int)EVENT_EXIT &&
                    (int)PROBE_TAIL_EXIT == (int)EVENT_TAIL_EXIT,
                "the same order");
@@ -165,8 +191,12 @@ static bool take_records(struct recorder *recorder, struct process *process,
 {
     while (at < end) {
         struct record record = *at;
-        if (record_kind(&record) == RECORD_PROBE) {
-            const struct record *next = take_probes(recorder, process, origin, at, end);
+        const struct record *next;
+        if (record_is_bare_region(&record) &&
+            (next = take_bare_regions(recorder, process, origin, at, end)) > at) {
+            at = next;
+        } else if (record_kind(&record) == RECORD_PROBE) {
+            next = take_probes(recorder, process, origin, at, end);
             // A jump through a null pointer comes without its target.
             if (next == at && record_id(&record) >= recorder->probes.count)
                 return false;

@@ -87,10 +87,8 @@ void process_announce_exec(struct process *process, const char *path, enum loada
 void thread_emit(struct recorder *recorder, struct traced_thread *thread, unsigned lane,
                  const struct event *event)
 {
-    if (!thread->streams[lane])
-        thread->streams[lane] = stream_open(thread->track);
     thread->last_ns = MAX(thread->last_ns, event->ns);
-    stream_emit(&recorder->writer, thread->streams[lane], event);
+    stream_emit(&recorder->writer, thread_stream(thread, lane), event);
 }
 
 struct traced_thread *thread_for_block(struct recorder *recorder, struct process *process,

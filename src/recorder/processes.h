@@ -19,6 +19,14 @@ void processes_reap(struct recorder *recorder, bool all);
 
 struct traced_thread *thread_for_block(struct recorder *recorder, struct process *process,
                                        const struct block *block);
+
+static inline struct stream *thread_stream(struct traced_thread *thread, unsigned lane)
+{
+    if (!thread->streams[lane])
+        thread->streams[lane] = stream_open(thread->track);
+    return thread->streams[lane];
+}
+
 void thread_emit(struct recorder *recorder, struct traced_thread *thread, unsigned lane,
                  const struct event *event);
 void threads_reap(struct recorder *recorder, struct process *process);

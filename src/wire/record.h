@@ -84,6 +84,12 @@ static inline uint64_t record_detail(const struct record *record)
     return (uint64_t)record->detail_high << 32 | record->detail_low;
 }
 
+static inline bool record_is_bare_region(const struct record *record)
+{
+    return (record_kind(record) == RECORD_BEGIN || record_kind(record) == RECORD_END) &&
+           !record_detail(record);
+}
+
 // The full reading nearest to `recent_ticks`.
 static inline uint64_t record_ticks(const struct record *record, uint64_t recent_ticks)
 {
@@ -113,7 +119,8 @@ struct wire_name {
     uint64_t address; // of a library's function; for a region, of its place in the code; or 0
     uint16_t size;    // without the zero that ends the text
     uint16_t category;
-    char text[];
+    arena_ref self;
+    char text[]; // padded with zeros to a multiple of 8
 };
 #define WIRE_NAME_MAX_BYTES 4000u
 

@@ -65,6 +65,9 @@ static void descriptors(void)
     int fd = create("first", 1), other = create("second", 2);
     CHECK(write(dup(fd), block, 10) == 10);
     CHECK(dup2(other, fd) == fd && write(fd, block, 20) == 20);
+    CHECK(symlink("first", "link") == 0 && symlink(".", "here") == 0);
+    CHECK(write(open("link", O_WRONLY | O_APPEND), block, 4) == 4);
+    CHECK(write(open("here/first", O_WRONLY | O_APPEND), block, 4) == 4);
     CHECK(mkdir("below", 0755) == 0 && chdir("below") == 0);
     CHECK(close(other) == 0 && create("first", 3) == other);
     if (!fork()) {

@@ -1,16 +1,22 @@
 #include "sources/io/files.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "bare/hash.h"
 
 #define PAGE_DESCRIPTORS 1024
 #define DELETED_MARK " (deleted)"
 #define PATH_BUFFERS 3
+#define REAL_FOLDERS 256
 
 // Several, since a signal handler may do I/O too.
 struct thread_paths {
     unsigned depth;
     char buffers[PATH_BUFFERS][PATH_MAX];
+    uint64_t real_folders[REAL_FOLDERS]; // hashes of paths that have no symbolic link in them
 };
 
 struct thread *io_thread_slowly(void)
@@ -68,58 +74,6 @@ static void read_link(int fd, char *path)
             at[0] = at[1] = '\0';
 }
 
-static NOINLINE struct descriptor *descriptor_look_up(struct thread *thread, int fd, bool is_shared)
-{
-    struct descriptor *descriptor = descriptor_place(fd, true);
-    char *path = descriptor ? buffer_take(thread) : NULL;
-    if (!path)
-        return NULL;
-    uint32_t epoch = LOAD(agent.session->descriptor_epoch);
-    read_link(fd, path);
-    // Without /proc it is at least counted.
-    if (!*path && SYS(fcntl, fd, F_GETFD) >= 0)
-        text_append(path, path + PATH_MAX, "unknown");
-    long position = *path != '/' ? -1 : is_shared ? SYS(lseek, fd, 0, SEEK_CUR) : 0;
-    *descriptor = (struct descriptor){buffer_to_file(thread, path),
-                                      epoch,
-                                      position >= 0,
-                                      is_shared,
-                                      (uint64_t)position,
-                                      (uint64_t)position};
-    return descriptor->file ? descriptor : NULL;
-}
-
-struct descriptor *descriptor_find(struct thread *thread, int fd)
-{
-    struct descriptor *descriptor = descriptor_place(fd, false);
-    if (LIKELY(descriptor && descriptor->file &&
-               descriptor->epoch == agent.session->descriptor_epoch))
-        return descriptor;
-    return descriptor_look_up(thread, fd, true);
-}
-
-struct descriptor *descriptor_opened(struct thread *thread, int fd, bool appends)
-{
-    return descriptor_look_up(thread, fd, appends);
-}
-
-// The file is left in place for a thread that is still in a call on it.
-void descriptor_forget(int fd)
-{
-    struct descriptor *descriptor = descriptor_place(fd, false);
-    if (descriptor)
-        descriptor->epoch = LOAD(agent.session->descriptor_epoch) - 1;
-}
-
-uint64_t descriptor_position(struct descriptor *descriptor, int fd)
-{
-    long position =
-        descriptor->is_shared && descriptor->has_position ? SYS(lseek, fd, 0, SEEK_CUR) : -1;
-    if (position >= 0)
-        descriptor->position = (uint64_t)position;
-    return descriptor->position;
-}
-
 // Takes out empty, "." and ".." steps, in place.
 static void normalize(char *path)
 {
@@ -139,11 +93,9 @@ static void normalize(char *path)
     *to = '\0';
 }
 
-struct wire_tally *file_at(struct thread *thread, int dir_fd, const char *path)
+static void spell_out(char *whole, int dir_fd, const char *path)
 {
-    char *whole = buffer_take(thread), *limit = whole + PATH_MAX;
-    if (!whole)
-        return NULL;
+    char *limit = whole + PATH_MAX;
     *whole = '\0';
     if (*path != '/' && dir_fd == AT_FDCWD)
         SYS(getcwd, whole, PATH_MAX);
@@ -153,6 +105,102 @@ struct wire_tally *file_at(struct thread *thread, int dir_fd, const char *path)
         text_append(text_append(whole + text_length(whole), limit, "/"), limit, path);
         normalize(whole);
     }
+}
+
+static uint64_t *real_folder_place(struct thread *thread, const char *path, uint64_t *hash)
+{
+    *hash = hash_bytes(path, (size_t)(text_base_name(path) - path)) | 1;
+    return &((struct thread_paths *)thread->lanes->states[STATE_PATHS])
+                ->real_folders[*hash / 2 % REAL_FOLDERS];
+}
+
+// Looking in /proc costs more than most opens. A path in a folder that is known to be real needs
+// none, unless it is a link itself.
+static bool spell_out_real(struct thread *thread, char *whole, const char *given)
+{
+    for (const char *at = given; *at; at++)
+        if (at[0] == '.' && at[1] == '.')
+            return false;
+    spell_out(whole, AT_FDCWD, given);
+    uint64_t hash;
+    return *real_folder_place(thread, whole, &hash) == hash &&
+           SYS(readlink, given, &(char){0}, 1) == -EINVAL;
+}
+
+static void find_path(struct thread *thread, int fd, const char *given, char *path)
+{
+    struct stat status = {0};
+    *path = '\0';
+    if (given ? spell_out_real(thread, path, given) : SYS(fstat, fd, &status) < 0)
+        return;
+    if (S_ISSOCK(status.st_mode)) {
+        text_append(path, path + PATH_MAX, "socket");
+        return;
+    }
+    read_link(fd, path);
+    uint64_t hash, *place = real_folder_place(thread, path, &hash);
+    *place = hash;
+    // Without /proc it is at least counted.
+    if (!*path)
+        text_append(path, path + PATH_MAX, "unknown");
+}
+
+static NOINLINE struct descriptor *descriptor_look_up(struct thread *thread, int fd,
+                                                      const char *given, bool is_shared)
+{
+    struct descriptor *descriptor = descriptor_place(fd, true);
+    char *path = descriptor ? buffer_take(thread) : NULL;
+    if (!path)
+        return NULL;
+    uint32_t epoch = LOAD(agent.session->descriptor_epoch);
+    find_path(thread, fd, given, path);
+    long position = *path != '/' ? -1 : is_shared ? SYS(lseek, fd, 0, SEEK_CUR) : 0;
+    *descriptor = (struct descriptor){buffer_to_file(thread, path),
+                                      epoch,
+                                      position >= 0,
+                                      is_shared,
+                                      (uint64_t)position,
+                                      (uint64_t)position};
+    return descriptor->file ? descriptor : NULL;
+}
+
+struct descriptor *descriptor_find(struct thread *thread, int fd)
+{
+    struct descriptor *descriptor = descriptor_place(fd, false);
+    if (LIKELY(descriptor && descriptor->file &&
+               descriptor->epoch == agent.session->descriptor_epoch))
+        return descriptor;
+    return descriptor_look_up(thread, fd, NULL, true);
+}
+
+struct descriptor *descriptor_opened(struct thread *thread, int fd, const char *given, bool appends)
+{
+    return descriptor_look_up(thread, fd, given, appends);
+}
+
+// The file is left in place for a thread that is still in a call on it.
+void descriptor_forget(int fd)
+{
+    struct descriptor *descriptor = descriptor_place(fd, false);
+    if (descriptor)
+        descriptor->epoch = LOAD(agent.session->descriptor_epoch) - 1;
+}
+
+uint64_t descriptor_position(struct descriptor *descriptor, int fd)
+{
+    long position =
+        descriptor->is_shared && descriptor->has_position ? SYS(lseek, fd, 0, SEEK_CUR) : -1;
+    if (position >= 0)
+        descriptor->position = (uint64_t)position;
+    return descriptor->position;
+}
+
+struct wire_tally *file_at(struct thread *thread, int dir_fd, const char *path)
+{
+    char *whole = buffer_take(thread);
+    if (!whole)
+        return NULL;
+    spell_out(whole, dir_fd, path);
     return buffer_to_file(thread, whole);
 }
 

@@ -26,7 +26,9 @@ static ALWAYS_INLINE struct thread *io_thread(void)
 
 // NULL if it is not open.
 struct descriptor *descriptor_find(struct thread *thread, int fd);
-struct descriptor *descriptor_opened(struct thread *thread, int fd, bool appends);
+// `given` is what it was opened by, from the current folder; or NULL.
+struct descriptor *descriptor_opened(struct thread *thread, int fd, const char *given,
+                                     bool appends);
 void descriptor_forget(int fd);
 // Asks the kernel if others may have moved it.
 uint64_t descriptor_position(struct descriptor *descriptor, int fd);

@@ -108,9 +108,12 @@ static struct wire_tally *file_after(const struct metadata_call *call, unsigned 
                                      struct descriptor *descriptor)
 {
     const struct io_call *io = &call->io;
+    long flags = word_or(call, 'O', 0);
+    bool is_named =
+        (int)word_or(call, 'd', AT_FDCWD) == AT_FDCWD && (flags & O_TMPFILE) != O_TMPFILE;
     if (traits & OPENS && !io->error)
-        descriptor =
-            descriptor_opened(io->thread, (int)io->result, word_or(call, 'O', 0) & O_APPEND);
+        descriptor = descriptor_opened(io->thread, (int)io->result,
+                                       is_named ? text_for(call, 'p') : NULL, flags & O_APPEND);
     if (descriptor)
         return descriptor->file;
     return word_for(call, 'p') ? file_named(call, 'd', 'p') : NULL;

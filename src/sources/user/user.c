@@ -6,7 +6,7 @@ static ALWAYS_INLINE void emit_named(struct thread *thread, enum record_kind kin
                                      enum name_category category, const char *text,
                                      const struct kymo_annotation *annotations, size_t count)
 {
-    arena_ref name = text ? name_intern(category, text) : 0;
+    arena_ref name = text ? name_intern_inline(category, text, 0) : 0;
     if (UNLIKELY(agent.options.meters_regions) && kind <= RECORD_END)
         meters_charge_region(thread);
     if (UNLIKELY(text && !name)) {
@@ -14,12 +14,7 @@ static ALWAYS_INLINE void emit_named(struct thread *thread, enum record_kind kin
     } else if (UNLIKELY(annotations && count)) {
         emit_annotated(thread, kind, name, annotations, count);
     } else {
-        struct lane *lane = lane_claim(thread);
-        struct record *record = lane ? lane_reserve(thread, lane, RECORD_BYTES) : NULL;
-        if (!record)
-            return;
-        *record = record_make(kind, name, 0, ticks_now());
-        lane_commit(lane, RECORD_BYTES);
+        emit_bare(thread, kind, name, ticks_now());
     }
 }
 

@@ -13,6 +13,7 @@
 #define MAX_CLASS_DEPTH 3
 
 struct interpreter interpreter;
+struct recent_callee recent_callees[RECENT_CALLEES];
 static struct callee unknown = {.treatment = SKIPPED};
 
 static struct filter {
@@ -26,6 +27,8 @@ static void callee_free(void *extra)
     struct callee *callee = extra;
     if (!callee)
         return;
+    if (recent_callee(callee->code)->callee == callee)
+        recent_callee(callee->code)->code = NULL;
     free(callee->qualified_name);
     free((char *)callee->function.text);
     free((char *)callee->file);
@@ -188,7 +191,7 @@ static void name_members(object *members, const char *module, unsigned depth)
     }
 }
 
-struct callee *callee_describe(object *code)
+static struct callee *callee_describe(object *code)
 {
     object *error[3];
     PyErr_Fetch(&error[0], &error[1], &error[2]);
@@ -213,7 +216,17 @@ struct callee *callee_describe(object *code)
         callee_name(callee, best, text_of(name), module, text_of(file));
     }
     PyErr_Restore(error[0], error[1], error[2]);
-    return callee ? callee : &unknown;
+    return callee;
+}
+
+struct callee *callee_look_up(object *code)
+{
+    struct callee *callee = NULL;
+    interpreter.get_extra(code, interpreter.extra_index, (void **)&callee);
+    if ((!callee || !callee->treatment) && !(callee = callee_describe(code)))
+        return &unknown;
+    *recent_callee(code) = (struct recent_callee){callee->code = code, callee};
+    return callee;
 }
 
 struct builtin {

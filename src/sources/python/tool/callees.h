@@ -17,19 +17,32 @@ struct callee {
     char *qualified_name; // before 3.11, as its parent's code implies it; or NULL
     const char *file;
     int line;
+    object *code;
 };
 
 // False if this interpreter cannot be served.
 bool callees_begin(void);
 
-struct callee *callee_describe(object *code);
+// In front of the slot that each code object has for us, which takes a call to read.
+struct recent_callee {
+    object *code;
+    struct callee *callee;
+};
+#define RECENT_CALLEES 2048
+extern __attribute__((visibility("hidden"))) struct recent_callee recent_callees[RECENT_CALLEES];
+
+static ALWAYS_INLINE struct recent_callee *recent_callee(const object *code)
+{
+    return &recent_callees[(uintptr_t)code / sizeof *code % RECENT_CALLEES];
+}
+
+struct callee *callee_look_up(object *code);
 
 // Never NULL. The code must be that of the running frame.
 static ALWAYS_INLINE struct callee *callee_of_code(object *code)
 {
-    struct callee *callee = NULL;
-    interpreter.get_extra(code, interpreter.extra_index, (void **)&callee);
-    return LIKELY(callee && callee->treatment) ? callee : callee_describe(code);
+    const struct recent_callee *recent = recent_callee(code);
+    return LIKELY(recent->code == code) ? recent->callee : callee_look_up(code);
 }
 
 // NULL unless it is a function or method that is written in C.

@@ -10,6 +10,15 @@ typedef struct object {
     struct object *type;
 } object;
 
+struct type_head {
+    object head;
+    ssize_t size;
+    const char *name;
+    ssize_t basic_size, item_size;
+    void *free;
+    ssize_t vectorcall_offset;
+};
+
 struct method {
     const char *name;
     void *function;

@@ -149,6 +149,16 @@ static void set_monitoring(bool on)
     succeeded(PyObject_CallMethod(monitoring, "set_events", "iL", tool_id, wanted));
 }
 
+// A callback can be the object's vectorcall itself, which spares a wrapper's checks.
+static object *callback_new(struct method *method)
+{
+    object *callback = PyCFunction_NewEx(method, NULL, NULL);
+    const struct type_head *type = callback ? (const struct type_head *)callback->type : NULL;
+    if (type && type->vectorcall_offset > 0 && type->vectorcall_offset < type->basic_size)
+        *(void **)((char *)callback + type->vectorcall_offset) = method->function;
+    return callback;
+}
+
 // Those that have no owner by convention, which leaves cProfile and debuggers theirs.
 static bool claim_monitoring(void)
 {
@@ -161,7 +171,7 @@ static bool claim_monitoring(void)
     for (size_t i = 0; claimed && i < COUNT_OF(callbacks); i++)
         claimed = succeeded(PyObject_CallMethod(monitoring, "register_callback", "iLN", tool_id,
                                                 number_attribute(events, callbacks[i].name),
-                                                PyCFunction_NewEx(&callbacks[i], NULL, NULL)));
+                                                callback_new(&callbacks[i])));
     return claimed;
 }
 
