@@ -38,6 +38,7 @@ struct kymo_api {
     void (*progress)(const char *name);
     void (*link)(uint64_t id, int is_end);
     void (*set_recording)(int on, int whole_process);
+    void (*latency)(const char *name, int is_end);
 };
 
 #define KYMO_NOTE_API_SLOT 1
@@ -146,6 +147,18 @@ KYMO_INLINE_ void kymo_instant_with(const char *name, const struct kymo_annotati
 KYMO_INLINE_ void kymo_progress(const char *name)
 {
     KYMO_CALL_(progress(name));
+}
+
+/* For kymo causal: a request arrives, or is answered, maybe in another thread or process. A region
+ * is a latency point too. */
+KYMO_INLINE_ void kymo_latency_begin(const char *name)
+{
+    KYMO_CALL_(latency(name, 0));
+}
+
+KYMO_INLINE_ void kymo_latency_end(const char *name)
+{
+    KYMO_CALL_(latency(name, 1));
 }
 
 /* Draws an arrow from here to the kymo_link_to() with the same id, in any thread or process. */

@@ -8,7 +8,19 @@ from __future__ import annotations
 from ._agent import native
 from ._scopes import Region, Switch
 
-__all__ = ["counter", "instant", "noprofile", "present", "profile", "progress", "region", "start", "stop"]
+__all__ = [
+    "counter",
+    "instant",
+    "latency_begin",
+    "latency_end",
+    "noprofile",
+    "present",
+    "profile",
+    "progress",
+    "region",
+    "start",
+    "stop",
+]
 
 profile = Switch(native.want if native else None)
 """As a decorator or in a `with`: traces the Python calls inside, even without --python."""
@@ -39,6 +51,17 @@ def progress(name: str = "progress") -> None:
     """Marks one finished unit of useful work, such as a batch."""
     if native:
         native.progress(str(name))
+
+
+def latency_begin(name: str) -> None:
+    """For kymo causal: a request arrives. Another thread or process may end it."""
+    if native:
+        native.latency_begin(str(name))
+
+
+def latency_end(name: str) -> None:
+    if native:
+        native.latency_end(str(name))
 
 
 def start() -> None:

@@ -4,8 +4,7 @@
 // So a long wait is exact, short ones are sampled by their length, and most calls cost only two
 // clock reads. The recorder finds the waits that do not pass through here, or never return.
 #pragma once
-#include "agent/hook.h"
-#include "agent/thread.h"
+#include "agent/delays.h"
 
 // No sleep and wake-up is quicker than about 2 microseconds.
 #define SHORTEST_SLEEPS_PER_MS 512
@@ -29,8 +28,10 @@ static ALWAYS_INLINE long blocking_call_timed(const struct hook *hook, const lon
         STORE(seat->wait_since_ticks, time->start_ticks = ticks_now());
     }
 
-    long result = ((word_function *)hook->original)(words[0], words[1], words[2], words[3],
-                                                    words[4], words[5]);
+    long result = UNLIKELY(agent.causal)
+                      ? delays_call(hook, words, (uintptr_t)__builtin_return_address(0))
+                      : ((word_function *)hook->original)(words[0], words[1], words[2], words[3],
+                                                          words[4], words[5]);
 
     // Read again: a signal handler may have forked meanwhile.
     struct thread *thread = this_lanes->thread;

@@ -7,6 +7,14 @@
 
 #define MAX_HOOKS 1024
 
+// What ends a call that blocks.
+enum waits_for {
+    WAITS_FOR_THREAD,     // or else a timeout, which it says with ETIMEDOUT
+    WAITS_FOR_TIME,       // or for a device
+    WAITS_FOR_DESCRIPTOR, // its first argument
+    WAITS_FOR_EVENTS,     // on any of several; it gives 0 after a timeout
+};
+
 struct hook {
     const char *name;
     void *replacement;    // NULL only finds the function
@@ -14,9 +22,10 @@ struct hook {
     unsigned until_glibc; // if set, only for 2.N with N below it
     const bool *wanted;   // if set, only while this option is
     const bool *reports; // if set and true, it makes each call a slice, so probes would count twice
-    bool is_traced;      // the user asked for probes on it, and this hook stands in for them
-    void *original;      // NULL until found
-    uint64_t address;    // of the real function
+    enum waits_for waits_for;
+    bool is_traced;   // the user asked for probes on it, and this hook stands in for them
+    void *original;   // NULL until found
+    uint64_t address; // of the real function
     struct label label;
 };
 

@@ -1,7 +1,7 @@
 #include "agent/intern.h"
 
 // Tables never move, so readers need no lock: when one has no room nearby, the next is tried.
-#define FIRST_TABLE_SLOTS UINT64_C(512)
+#define FIRST_TABLE_SLOTS UINT64_C(2048)
 #define PROBES_PER_TABLE 8
 
 static uint64_t *table_get(unsigned level, size_t slots)

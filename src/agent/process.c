@@ -4,6 +4,7 @@
 #include <spawn.h>
 #include <unistd.h>
 
+#include "agent/delays.h"
 #include "agent/hook.h"
 #include "agent/signals.h"
 #include "agent/thread.h"
@@ -94,6 +95,7 @@ static struct exec exec_begin(int dir_fd, const char *path, char *const *env)
 {
     struct thread *thread = thread_current();
     struct exec exec = {.env = env};
+    delays_pass(0);
     bool followed = agent.options.follow_children || !session_is_borrowed();
     enum loadable verdict = thread && session_alive() && followed
                                 ? preload_check(dir_fd, path, agent.path)
@@ -150,6 +152,8 @@ HOOK(long, syscall, (long number, long a, long b, long c, long d, long e, long f
     if (UNLIKELY(number == SYS_close || number == SYS_dup2 || number == SYS_dup3 ||
                  number == CLOSE_RANGE_CALL))
         session_forget_descriptors();
+    if (number == SYS_futex)
+        delays_pass(0);
     bool forks = number == SYS_fork || (number == SYS_clone && !(a & CLONE_VM) && !b);
     if (UNLIKELY(forks || number == SYS_execve || number == SYS_execveat))
         return forking_syscall(number, a, b, c, d, e);
@@ -174,6 +178,9 @@ HOOK(void, _exit, (int status), IN_LIBC)
 {
     struct thread *thread = this_lanes->thread;
     if (thread && !session_is_borrowed()) {
+        delays_pass(0);
+        if (agent.causal)
+            STORE(agent.causal->stream_ticks, ticks_now());
         thread_report_usage(thread, USAGE_THREAD_END);
         thread_report_usage(thread, USAGE_PROCESS_END);
         // With no `kymo run` around it, the shell would return before the files exist.

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 
+#include "agent/delays.h"
 #include "agent/meters.h"
 #include "agent/patch.h"
 #include "agent/signals.h"
@@ -105,6 +106,13 @@ static void take_sample(void *context)
         return;
     }
 
+    struct registers registers;
+    registers_from_signal(&registers, context);
+    if (agent.causal) {
+        event.registers = &registers;
+        delays_take_sample(&event);
+        return;
+    }
     if (!thread->lanes->perf_page && is_first) {
         // The first comes early, and makes up for the time after the last.
         event.weight_ns = MAX(event.weight_ns, MAX(period_ns, agent.options.kernel_tick_ns));
@@ -115,8 +123,6 @@ static void take_sample(void *context)
         stack_record(&event);
         event.weight_ns = period_ns;
     }
-    struct registers registers;
-    registers_from_signal(&registers, context);
     event.registers = &registers;
     stack_record(&event);
     if (agent.options.meters_regions)

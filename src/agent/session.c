@@ -82,11 +82,14 @@ static bool adopt_welcome(const struct welcome *welcome, const int descriptors[2
                           enum hello_kind kind)
 {
     if (kind != HELLO_FORK) {
-        struct job_page *job = sys_pointer_or_null(
-            SYS(mmap, 0, CPU_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, descriptors[1]));
+        struct job_page *job =
+            sys_pointer_or_null(SYS(mmap, 0, JOB_BYTES(welcome->options.causal),
+                                    PROT_READ | PROT_WRITE, MAP_SHARED, descriptors[1]));
         if (!job)
             return false;
         agent.job = job;
+        agent.causal =
+            welcome->options.causal ? (struct causal_page *)((char *)job + CPU_PAGE_BYTES) : NULL;
         agent.options = welcome->options;
         agent.stopped = welcome->options.start_stopped;
     }

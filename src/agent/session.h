@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "agent/memory.h"
+#include "wire/causal.h"
 #include "wire/record.h"
 #include "wire/session.h"
 
@@ -37,6 +38,7 @@ struct session {
 struct agent {
     struct session *session;
     struct job_page *job;
+    struct causal_page *causal; // NULL unless experiments are made
     struct agent_options options;
     struct ticket ticket;
     uint32_t generation; // counts the sessions, so that references to an earlier arena can be told

@@ -1,5 +1,7 @@
 #include "agent/spans.h"
 
+#include "agent/delays.h"
+#include "agent/points.h"
 #include "agent/tally.h"
 
 #define PREFETCH_BYTES 512
@@ -63,6 +65,16 @@ void span_end(struct thread *thread, struct span span, const struct arguments *a
     tally_add(tally, CALLS_COUNT, 1);
 }
 
+// A runtime's barrier is a wait, but not the tasks that a thread runs inside it.
+static void pass_boundary(struct thread *thread, uint64_t site)
+{
+    delays_wait_end(site);
+    if (span_innermost_kind(thread) == SPAN_SYNCHRONIZATION)
+        delays_wait_begin();
+    else
+        delays_pass(site);
+}
+
 void span_push(struct thread *thread, unsigned kind, arena_ref name,
                const struct arguments *arguments)
 {
@@ -77,6 +89,8 @@ void span_push(struct thread *thread, unsigned kind, arena_ref name,
         tally_add(tally_for(TALLY_CALLS, name, 0), CALLS_COUNT, 1);
     }
     open->count++;
+    if (UNLIKELY(agent.causal))
+        pass_boundary(thread, (uint64_t)kind << 32 | name);
 }
 
 bool span_pop(struct thread *thread, unsigned kind)
@@ -91,6 +105,12 @@ bool span_pop(struct thread *thread, unsigned kind)
         depth--;
     while (depth && open->count >= depth)
         span_end(thread, open->items[--open->count].span, NULL);
+    if (UNLIKELY(agent.causal) && depth) {
+        arena_ref name = open->items[depth - 1].span.name;
+        pass_boundary(thread, name);
+        if (name && (kind == SPAN_REGION || kind == SPAN_KERNEL))
+            point_visit(POINT_AUTOMATIC, name);
+    }
     return depth;
 }
 

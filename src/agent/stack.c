@@ -87,10 +87,8 @@ struct walked_stack stack_walk(const struct stack_event *event)
     return stack;
 }
 
-void stack_record(void *argument)
+void stack_append(const struct stack_event *event, struct walked_stack walked)
 {
-    const struct stack_event *event = argument;
-    struct walked_stack walked = stack_walk(event);
     size_t payload_bytes = sizeof(struct record_stack) + walked.count * sizeof(uint64_t);
     struct lane *lane = &event->thread->lanes->lane[LANE_FOR_STACKS];
     struct record *record = lane_reserve(event->thread, lane, record_bytes_for(payload_bytes));
@@ -101,6 +99,11 @@ void stack_record(void *argument)
     stack->weight_ns = event->weight_ns;
     memcpy(stack->addresses, walked.addresses, walked.count * sizeof(uint64_t));
     lane_commit(lane, record_bytes_for(payload_bytes));
+}
+
+void stack_record(void *argument)
+{
+    stack_append(argument, stack_walk(argument));
 }
 
 void stack_forget_rules(void)

@@ -22,8 +22,9 @@ struct walked_stack {
     uint32_t flags;
 };
 
-// These two only on the private stack. The second takes a struct stack_event.
+// These only on the private stack. The last does both others, for a struct stack_event.
 struct walked_stack stack_walk(const struct stack_event *event);
+void stack_append(const struct stack_event *event, struct walked_stack walked);
 void stack_record(void *argument);
 
 void stack_forget_rules(void);

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "agent/delays.h"
 #include "agent/modules.h"
 #include "agent/sampler.h"
 #include "agent/signals.h"
@@ -179,6 +180,8 @@ static void thread_begin(struct thread *thread, uint64_t *mask)
         record_emit(thread, RECORD_SWITCH, SWITCH_PROCESS, NULL, 0);
     if (agent.options.meters_regions)
         meters_open(thread);
+    if (agent.causal)
+        delays_adopt(thread);
     sampler_arm(thread);
 }
 
@@ -313,6 +316,7 @@ HOOK(int, pthread_create,
         signals_make_mask_virtual(blocked);
         return error;
     }
+    delays_pass(0);
     thread->start = start;
     thread->start_argument = argument;
     thread->stack_bytes = stack_bytes_for(attributes);
@@ -340,6 +344,7 @@ HOOK(void, __call_tls_dtors, (void), IN_LIBC)
     struct thread *thread = this_lanes->thread;
     if (!thread || thread->leaving || session_is_borrowed())
         return;
+    delays_pass(0);
     thread->leaving = true;
     thread->lanes->seat->wait_since_ticks = 0;
     thread_report_usage(thread, USAGE_THREAD_END);

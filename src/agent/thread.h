@@ -27,6 +27,8 @@ enum state_slot {
     STATE_OPENMP,
     STATE_PLACES,
     STATE_PATHS,
+    STATE_DELAYS,
+    STATE_POINTS,
     STATE_SLOTS,
 };
 

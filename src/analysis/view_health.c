@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "analysis/causal.h"
 #include "analysis/mpi.h"
 #include "analysis/views.h"
 #include "base/units.h"
@@ -114,6 +115,7 @@ text_vec profile_notes(const struct profile *profile)
         VEC_PUSH(notes, text_format("%" PRIu64 " events were lost",
                                     profile_fact(profile, FACT_LOST_EVENTS)));
     add_recorded_notes(profile, &notes);
+    causal_add_notes(profile, &notes);
     VEC_EACH (part, profile->parts) {
         uint64_t kept_from_ns = fact_value(part->catalog, FACT_KEPT_FROM_NS);
         if (kept_from_ns && part == profile->parts.items)

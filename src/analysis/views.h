@@ -21,6 +21,7 @@
     X(openmp, "work and waiting in each parallel region")                          \
     X(metrics, "counters, metrics and bytes by function and region")               \
     X(heap, "allocations by stack")                                                \
+    X(causal, "what speeding up each function or line would gain")                 \
     X(threads, "each thread's life, CPU time and blocked time")                    \
     X(processes, "each process's command, CPU time and memory")                    \
     X(counters, "process, system and user counters")                               \

@@ -62,7 +62,7 @@ static bool fit_probes(const struct assignment *work, struct workbench *bench, u
     if (!fit_function(bench, concessions & EXITS_BEFORE_RETURNS))
         return false;
     if (settings->coverage == COVERAGE_BLOCK)
-        wishes_add_blocks(wishes, &bench->body);
+        wishes_add_blocks(wishes, &bench->body, &work->counted);
     else if (settings->loops && !settings->coverage)
         wishes_add_loops(wishes, &bench->body);
     return !wishes->regions.count || fit_function(bench, false);

@@ -9,6 +9,7 @@ struct assignment {
     const struct settings *settings; // NULL if nothing is chosen
     const char *module_name;
     struct bitmap line_starts; // where a debugger may put breakpoints; may be empty
+    struct bitmap counted;     // if not empty, only blocks that hold one of these get probes
     // For each range.
     bool *hooked, *chosen;
     const char **reasons; // set for a chosen function that gets no probes

@@ -47,7 +47,8 @@ static void describe(const struct plan_order *order, struct buffer *key)
     describe_file(key, &debug.status);
     for (const struct setting *setting = setting_table; setting < setting_table + SETTING_TOTAL;
          setting++) {
-        if ((setting->scope & FOR_SELECTING) == FOR_SELECTING &&
+        if (((setting->scope & FOR_SELECTING) == FOR_SELECTING ||
+             setting->scope & FOR_EXPERIMENTING) &&
             !(setting->scope & FOR_EXPORTING) &&
             setting->offset != offsetof(struct settings, quiet)) {
             setting_print(settings, setting, key);

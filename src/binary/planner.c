@@ -2,6 +2,7 @@
 
 #include "bare/text.h"
 #include "base/parallel.h"
+#include "binary/code_search.h"
 #include "binary/debug_file.h"
 #include "binary/elf_dynamic.h"
 #include "binary/functions.h"
@@ -135,6 +136,22 @@ static void find_line_starts(struct planning *planning, struct source_map *sourc
     VEC_FREE(rows);
 }
 
+static void find_progress_lines(struct planning *planning, struct source_map *sources)
+{
+    source_row_vec rows = {0};
+    planning->work.counted =
+        bitmap_over(planning->survey.entered.start,
+                    planning->survey.entered.start + planning->survey.entered.size);
+    VEC_EACH (range, planning->map.ranges)
+        if (planning->work.chosen[range - planning->map.ranges.items])
+            source_rows_between(sources, range->start, range->end, &rows);
+    VEC_EACH (row, rows)
+        VEC_EACH (place, planning->work.settings->progress)
+            if (place_names_line(*place, row->file, row->line))
+                bitmap_add(&planning->work.counted, row->address);
+    VEC_FREE(rows);
+}
+
 static void draft_all(struct planning *planning, struct plan_draft *whole, bool in_parallel)
 {
     size_t tasks = (planning->map.ranges.count + RANGES_PER_TASK - 1) / RANGES_PER_TASK;
@@ -184,6 +201,8 @@ void planner_plan(const struct plan_order *order, struct module_plan *result)
         yield_to_hooks(&planning, hook_addresses, &whole.catalogue.counts.functions_patched);
     if (sources && order->spares_breakpoints)
         find_line_starts(&planning, sources);
+    if (probing && settings->causal)
+        find_progress_lines(&planning, sources);
     draft_all(&planning, &whole, probing);
     answer_hooks(&whole, order, hook_addresses, traced);
     subjects_label_loops(&whole.catalogue, sources);
@@ -200,6 +219,7 @@ void planner_plan(const struct plan_order *order, struct module_plan *result)
     survey_free(&planning.survey);
     code_map_free(&planning.map);
     free(planning.work.line_starts.words);
+    free(planning.work.counted.words);
     free(planning.work.hooked);
     free(planning.work.chosen);
     free(planning.work.reasons);

@@ -6,8 +6,8 @@
 
 struct hook_request {
     const char *name;
-    bool replace;
-    bool reports; // so it gets no probes // otherwise it is only located
+    bool replace; // otherwise it is only located
+    bool reports; // so it gets no probes
 };
 
 struct verdict {

@@ -1,7 +1,9 @@
 #include "binary/selection.h"
 
 #include "bare/text.h"
+#include "binary/code_search.h"
 #include "binary/debug_file.h"
+#include "binary/elf_dynamic.h"
 #include "binary/names.h"
 
 // clang-format off
@@ -36,8 +38,22 @@ static bool takes_whole_module(const struct selection *selection, const struct c
            names_module(&selection->module_restrict, module);
 }
 
+static bool may_hold_progress(const text_vec *places, const struct candidate *module)
+{
+    SCOPED_MEMORY uint64_t *addresses = NEW_ARRAY(uint64_t, places->count);
+    elf_find_exports(module->image, (const char **)places->items, places->count, addresses);
+    bool may = module->is_main || elf_section(module->image, ".symtab");
+    for (size_t i = 0; i < places->count; i++)
+        may |= addresses[i] || text_after(places->items[i], module->name);
+    return may;
+}
+
 bool selection_takes_module(const struct selection *selection, const struct candidate *module)
 {
+    // There the patterns are the scope of the experiments.
+    if (selection->settings->causal)
+        return selection->settings->progress.count &&
+               may_hold_progress(&selection->settings->progress, module);
     if (!settings_want_probes(selection->settings) ||
         names_module(&selection->module_exclude, module))
         return false;
@@ -161,10 +177,31 @@ static const char *reason_by_size(const struct choosing *choosing, uint32_t func
     return bytes < choosing->selection->settings->min_size ? "below --min-size" : NULL;
 }
 
+static bool holds_progress(const struct choosing *choosing, uint32_t function)
+{
+    const struct survey *survey = choosing->survey;
+    const struct code_range *range = &survey->map->ranges.items[function];
+    source_row_vec rows = {0};
+    bool holds = false;
+    VEC_EACH (place, choosing->selection->settings->progress) {
+        if (!place_is_line(*place))
+            holds |=
+                place_names_function(*place, range->symbol, choosing->module->name, range->start);
+        else if (!rows.count)
+            source_rows_between(choosing->sources, range->start, range->end, &rows);
+        VEC_EACH (row, rows)
+            holds |= place_names_line(*place, row->file, row->line);
+    }
+    VEC_FREE(rows);
+    return holds;
+}
+
 static const char *reason_against(struct choosing *choosing, uint32_t function, bool whole_module)
 {
     const struct selection *selection = choosing->selection;
     const struct code_range *range = &choosing->survey->map->ranges.items[function];
+    if (selection->settings->causal)
+        return holds_progress(choosing, function) ? NULL : "not named by --progress";
     if (!whole_module && !names_source(choosing, &selection->module_include, range) &&
         !names_source(choosing, &selection->module_restrict, range))
         return selection->module_restrict.count ? "not matched by -MR" : "not matched by -MI";

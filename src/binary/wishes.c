@@ -198,13 +198,16 @@ static void add_block(struct wishes *wishes, const struct body *body, uint32_t f
                                          .is_optional = true});
 }
 
-void wishes_add_blocks(struct wishes *wishes, const struct body *body)
+void wishes_add_blocks(struct wishes *wishes, const struct body *body, const struct bitmap *wanted)
 {
     for (uint32_t first = 0, last; first < body->steps.count; first = last + 1) {
         last = first;
         while (last + 1 < body->steps.count && !begins_block(body, last + 1))
             last++;
-        if (body->steps.items[first].reachable)
+        bool is_wanted = !wanted->size;
+        for (uint32_t i = first; i <= last && !is_wanted; i++)
+            is_wanted = bitmap_has(wanted, body->steps.items[i].code.address);
+        if (is_wanted && body->steps.items[first].reachable)
             add_block(wishes, body, first, last);
     }
 }

@@ -47,7 +47,8 @@ void wishes_free(struct wishes *wishes);
 bool wishes_add_entry(struct wishes *wishes, const struct body *body, enum probe_role role,
                       bool at_first_call);
 void wishes_add_exits(struct wishes *wishes, const struct body *body);
-void wishes_add_blocks(struct wishes *wishes, const struct body *body);
+// Unless `wanted` is empty, only for those that hold one of its addresses.
+void wishes_add_blocks(struct wishes *wishes, const struct body *body, const struct bitmap *wanted);
 void wishes_add_loops(struct wishes *wishes, const struct body *body);
 
 // For a return that has no room: probes the ways that lead to it instead. False if it is no such

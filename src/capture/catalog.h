@@ -109,6 +109,26 @@ struct file_item {
     uint64_t values[FILE_KEPT_VALUES];
 };
 
+// Code that causal experiments can speed up, in the function around `address`. A location's first
+// item has its figures, over this run and the earlier ones in its folder. The sums are doubles.
+struct place_item {
+    uint64_t location, module, address, tier;
+    uint64_t same_as; // a location that has all its time, and no other; it stands in for this one
+    uint64_t time_ns, tried, gain_sum, speedup_sum;
+};
+
+// A baseline has no speed-up. A whole run is in no pair. The duration is virtual.
+struct experiment_item {
+    uint64_t location, speedup_pct, pair;
+    uint64_t known_ns; // when the location first ran; 0 if in an earlier run
+    uint64_t start_ns, duration_ns, delay_ns, selected_samples;
+};
+
+// A progress point during an experiment: the time that its visits took, or their latencies.
+struct visits_item {
+    uint64_t experiment, point, is_latency, leads, count, time_ns;
+};
+
 // X(kind, type, table, fields). A letter for each leading field says what it refers to: an item of
 // the kind with that letter, an earlier item of its own kind (<), a string (") or nothing (-).
 #define ITEM_KINDS(X)                        \
@@ -126,7 +146,10 @@ struct file_item {
     X(NOTE, note, 'o', "\"")                 \
     X(AMOUNT, amount, 'u', "tns\"")          \
     X(TALLY, tally, 'y', "t-f\"\"s")         \
-    X(FILE, file, 'i', "t\"\"\"s")
+    X(FILE, file, 'i', "t\"\"\"s")           \
+    X(PLACE, place, 'p', "\"m--\"")          \
+    X(EXPERIMENT, experiment, 'e', "\"")     \
+    X(VISITS, visits, 'x', "ef")
 
 #define ITEM_KIND_NAME(kind, ...) ITEM_##kind,
 enum item_kind { ITEM_KINDS(ITEM_KIND_NAME) ITEM_KIND_COUNT };

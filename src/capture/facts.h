@@ -21,10 +21,17 @@
 #define FACT_METERED "metered" // counters or metrics were read
 #define FACT_IO "io"         // all I/O was recorded, so it can be compared with the kernel's count
 #define FACT_PYTHON "python" // its calls were asked for
-#define FACT_REDUCED "reduced"           // its events are summed up in its catalog too
-#define FACT_EVER_STOPPED "ever_stopped" // recording was paused or stopped at some time
+#define FACT_REDUCED "reduced"                 // its events are summed up in its catalog too
+#define FACT_EVER_STOPPED "ever_stopped"       // recording was paused or stopped at some time
+#define FACT_CAUSAL_IN_SCOPE "causal_in_scope" // some sample was
+#define FACT_FELL_BACK "fell_back"             // to end-to-end experiments
+// End-to-end experiments, in this run and the earlier ones in its folder.
+#define FACT_WHOLE_EXPERIMENTS "whole_experiments"
+#define FACT_WHOLE_BASELINES "whole_baselines"
+#define FACT_WHOLE_BASELINES_NS "whole_baselines_ns"
 
 // Texts.
+#define FACT_CAUSAL "causal" // what experiments select: function or line
 #define FACT_COMMAND "command"
 #define FACT_HOST "host"
 #define FACT_VERSION "version"
@@ -37,3 +44,4 @@
 #define OWN_FRAME_NAME "[kymo]"
 #define NOTE_NOTHING_SELECTED \
     "nothing was traced: no function matches the selection (--dry-run lists them)"
+#define NOTE_NO_PREDICTIONS "there are no predictions"

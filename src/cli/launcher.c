@@ -104,7 +104,7 @@ id_vec launcher_find_programs(char *const *command)
 static void add_inner_command(text_vec *words, const struct settings *settings, const char *folder)
 {
     VEC_PUSH(*words, realpath("/proc/self/exe", NULL));
-    VEC_PUSH(*words, text_copy("run"));
+    VEC_PUSH(*words, text_copy(settings->causal ? "causal" : "run"));
     for (size_t i = 0; i < SETTING_TOTAL; i++) {
         if (!settings->set_by[i] || i == SETTING_NUMBER_config_file)
             continue;
@@ -148,6 +148,8 @@ struct error *launcher_run(struct invocation *invocation, const char *path, cons
         &folder, settings, invocation->line.operands.items[programs->items[0]], NULL);
     SCOPED_MEMORY char *folder_path = folder.path;
     TRY(error);
+    free(invocation->folder);
+    invocation->folder = text_copy(folder_path);
     SCOPED(text_vec_free) text_vec words = wrap_programs(invocation, programs, folder_path);
     struct child child;
     error = child_start(&child, path, words.items, environ);

@@ -47,9 +47,11 @@ static void print_help(const struct command *command, bool full)
 {
     printf("usage: kymo %s %s\n%s\n\n", command->name, command->usage, command->description);
     size_t hidden = 0;
+    unsigned own = command->scope & FOR_EXPERIMENTING ? FOR_EXPERIMENTING : command->scope;
     for (const struct setting *setting = setting_table; setting < setting_table + SETTING_TOTAL;
          setting++) {
-        if (setting->scope & command->scope && (full || setting->scope & COMMON))
+        if (setting->scope & command->scope &&
+            (full || (setting->scope & COMMON && setting->scope & own)))
             print_option(setting, true);
         else
             hidden += (setting->scope & command->scope) != 0;
@@ -81,6 +83,7 @@ static struct error *run_command(const struct command *command, char **arguments
     *status = invocation.status;
     settings_free(&invocation.settings);
     VEC_FREE(invocation.line.operands);
+    free(invocation.folder);
     return error;
 }
 

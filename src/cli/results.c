@@ -2,9 +2,11 @@
 
 #include <signal.h>
 
+#include "analysis/causal.h"
 #include "analysis/mpi.h"
 #include "analysis/views.h"
 #include "cli/commands.h"
+#include "cli/placement.h"
 #include "export/exporters.h"
 #include "export/summary.h"
 #include "recorder/counters.h"
@@ -49,6 +51,17 @@ struct error *results_check_settings(const struct settings *settings, bool on_th
     return error;
 }
 
+static struct error *tell_causal_notes(capture_vec *run, const struct settings *settings)
+{
+    SCOPED(profile_free) struct profile profile;
+    TRY(profile_load(&profile, run, settings));
+    SCOPED(text_vec_free) text_vec notes = {0};
+    causal_add_notes(&profile, &notes);
+    VEC_EACH (note, notes)
+        complain("%s", *note);
+    return NULL;
+}
+
 static struct error *summarize(const struct settings *settings, const char *folder,
                                bool with_summary)
 {
@@ -60,11 +73,14 @@ static struct error *summarize(const struct settings *settings, const char *fold
         fputc('\n', stderr);
         summary_print(stderr, &profile);
         fprintf(stderr, "\nmore:  kymo report %s --view %s\n", folder,
-                profile_mpi(&profile)->ranks.count ? "mpi|imbalance|matrix|functions|tree"
-                                                   : "functions|tree|lines|threads|health");
+                settings->causal                     ? "causal"
+                : profile_mpi(&profile)->ranks.count ? "mpi|imbalance|matrix|functions|tree"
+                                                     : "functions|tree|lines|threads|health");
         return NULL;
     }
     // These are said even when all else is not.
+    if (settings->causal && !placement_find(&(struct placement){0}))
+        TRY(tell_causal_notes(&run, settings));
     VEC_EACH (capture, run) {
         if (fact_value(&capture->catalog, FACT_LOST_EVENTS))
             complain("events were lost; kymo report %s --view health says why", folder);
@@ -109,6 +125,8 @@ static bool report_failure(struct error *error)
 
 void results_deliver(const struct settings *settings, const char *folder, bool with_summary)
 {
+    if (settings->has_more_runs)
+        return;
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     exporter_vec list = {0};

@@ -37,8 +37,9 @@ static struct error *inspect_program(struct invocation *invocation, const char *
     SCOPED(elf_image_close) struct elf_image image;
     struct error *error = elf_image_open(&image, path);
     if (!error)
-        return rewritten_is(&image) ? invocation_load(invocation, rewritten_defaults(&image))
-                                    : NULL;
+        return rewritten_is(&image) && !invocation->settings.causal
+                   ? invocation_load(invocation, rewritten_defaults(&image))
+                   : NULL;
     const Elf64_Ehdr *header = &image.header;
     bool is_elf = image.file.size >= SELFMAG && memcmp(image.file.data, ELFMAG, SELFMAG) == 0;
     bool may_run = header->e_ident[EI_CLASS] == ELFCLASS32 && header->e_machine == EM_386;
@@ -97,6 +98,8 @@ static struct error *record_alone(struct invocation *invocation, struct launch *
         background_cancel(&background);
         return error;
     }
+    free(invocation->folder);
+    invocation->folder = text_copy(background.folder.path);
     background.recording.root_pid = launch->child.pid;
     error = background_start(&background);
     int wait_status = child_wait(&launch->child);

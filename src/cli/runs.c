@@ -65,7 +65,7 @@ struct error *run_folder_make(struct run_folder *folder, const struct settings *
     folder->is_new = access(folder->path, F_OK) < 0;
     if (!folder_create(folder->path))
         return error_errno("cannot create %s", folder->path);
-    return captured_ns(folder->path, job)
+    return !settings->causal && captured_ns(folder->path, job)
                ? error_usage("%s already holds a run; remove it, or choose another folder",
                              folder->path)
                : NULL;

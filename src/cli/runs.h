@@ -8,7 +8,8 @@ struct run_folder {
     bool is_new;
 };
 
-// Never gives one that holds a capture, unless of the same `job`, which may be NULL.
+// Never gives one that holds a capture, unless of the same `job`, which may be NULL, or
+// for more causal experiments.
 MUST_USE struct error *run_folder_make(struct run_folder *folder, const struct settings *settings,
                                        const char *program, const char *job);
 MUST_USE struct error *run_folder_make_temporary(struct run_folder *folder);

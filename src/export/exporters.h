@@ -18,6 +18,7 @@ struct export_job {
     X(perfetto, "trace.pftrace", "a timeline for ui.perfetto.dev")                  \
     X(folded, "stacks.folded", "stacks with their CPU time, for flame graph tools") \
     X(sdlprof, NULL, "the calls on files, as sdlprof logs them")                    \
+    X(coz, "profile.coz", "causal experiments, for Coz's viewer")                   \
     X(lcov, "coverage.info", "coverage, for genhtml")
 
 #define EXPORTER_DECLARATION(name, ...) \

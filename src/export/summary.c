@@ -20,8 +20,12 @@ static void print_heading(struct page *page, const struct table *health)
             counts[i] += text_equal(table_cell(health, row, 0)->text, names[i])
                              ? table_cell(health, row, 1)->number
                              : 0;
-    VEC_EACH (part, profile->parts)
-        page->wall_ns = MAX(page->wall_ns, excess(part->capture->end_ns, part->capture->start_ns));
+    // Nodes run side by side, and causal runs one after the other.
+    VEC_EACH (part, profile->parts) {
+        uint64_t ns = excess(part->capture->end_ns, part->capture->start_ns);
+        page->wall_ns =
+            *fact_text(part->catalog, FACT_CAUSAL) ? page->wall_ns + ns : MAX(page->wall_ns, ns);
+    }
     const struct catalog *catalog = profile->parts.items[0].catalog;
     const char *command = fact_text(catalog, FACT_COMMAND);
     size_t shown = MIN(strcspn(command, "\n"), COMMAND_WIDTH);
@@ -164,12 +168,16 @@ void summary_print(FILE *out, const struct profile *whole)
     view_health(profile, &health);
     view_functions(profile, &functions);
     print_heading(&page, &health);
-    print_traced(&page, &functions, GROUP_REGIONS);
-    print_traced(&page, &functions, GROUP_TRACED);
-    print_sampled(&page, &functions);
-    print_waits(&page);
-    summary_print_sources(&page);
-    print_coverage(&page);
+    if (*fact_text(profile->parts.items->catalog, FACT_CAUSAL)) {
+        summary_print_causal(&page);
+    } else {
+        print_traced(&page, &functions, GROUP_REGIONS);
+        print_traced(&page, &functions, GROUP_TRACED);
+        print_sampled(&page, &functions);
+        print_waits(&page);
+        summary_print_sources(&page);
+        print_coverage(&page);
+    }
     SCOPED(text_vec_free) text_vec notes = profile_notes(profile);
     VEC_EACH (note, notes)
         fprintf(out, "%snote: %s\n", note == notes.items ? "\n" : "", *note);

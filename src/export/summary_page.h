@@ -43,3 +43,4 @@ static inline void copy_cells(struct table *to, const struct table *from,
 }
 
 void summary_print_sources(const struct page *page);
+void summary_print_causal(const struct page *page);

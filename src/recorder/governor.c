@@ -140,8 +140,8 @@ void governor_check(struct recorder *recorder, struct process *process)
     struct allowance *allowance = &process->space.allowance;
     double share = recorder->settings->overhead / 100;
     clockid_t clock;
-    if (share <= 0 || !allowance->hit_units.count || !allowance->events ||
-        clock_getcpuclockid(process->pid, &clock) != 0)
+    if (share <= 0 || recorder->settings->causal || !allowance->hit_units.count ||
+        !allowance->events || clock_getcpuclockid(process->pid, &clock) != 0)
         return;
     double probe_ns =
         (double)fact_value(recorder->catalog, FACT_PROBE_COST_PS) / 1000 * COST_IN_PRACTICE;

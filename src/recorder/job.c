@@ -48,12 +48,12 @@ static void *mind_doorbell(void *argument)
     return NULL;
 }
 
-struct error *job_open(struct job *job)
+struct error *job_open(struct job *job, uint64_t page_bytes)
 {
-    uint64_t size = CPU_PAGE_BYTES;
+    uint64_t size = page_bytes;
     *job = (struct job){.page_fd = job_shared_memory("kymo-job", &size),
                         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    void *page = size < CPU_PAGE_BYTES
+    void *page = size < page_bytes
                      ? MAP_FAILED
                      : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, job->page_fd, 0);
     if (page == MAP_FAILED || job->wake_fd < 0)
@@ -148,9 +148,10 @@ struct agent_options job_agent_options(const struct settings *settings, const st
         .sample_period_ns = settings->sampling_freq ? NS_PER_S / settings->sampling_freq : 0,
         .kernel_tick_ns = kernel_tick_ns(),
         .buffer_bytes = settings->buffer_size,
-        .wait_threshold_ticks = settings->blocked_time && settings->sampling_freq
-                                    ? WAIT_THRESHOLD_MS * ticks_per_ms
-                                    : 0,
+        .wait_threshold_ticks =
+            settings->blocked_time && settings->sampling_freq && !settings->causal
+                ? WAIT_THRESHOLD_MS * ticks_per_ms
+                : 0,
         .ticks_per_ms = ticks_per_ms,
         .sample_signal = (uint32_t)settings->sampling_signal,
         .stack_depth = (uint32_t)settings->stack_depth,
@@ -163,6 +164,9 @@ struct agent_options job_agent_options(const struct settings *settings, const st
                                  : 0,
         .lock_waits = settings->locks != LOCKS_OFF,
         .lock_calls = settings->locks == LOCKS_ALL,
+        .causal = settings->causal,
+        .hooks_locks = settings->locks != LOCKS_OFF || settings->causal,
+        .passes_every_lock = settings->locks == LOCKS_ALL || settings->causal,
         .mpi = settings->mpi,
         .openmp = settings->openmp,
         .kokkos = settings->kokkos,

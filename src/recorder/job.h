@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "recorder/timebase.h"
 #include "settings/settings.h"
+#include "wire/causal.h"
 #include "wire/session.h"
 
 struct job {
@@ -17,7 +18,7 @@ struct job {
 };
 
 // The calling thread is the one whose death the agents will notice.
-MUST_USE struct error *job_open(struct job *job);
+MUST_USE struct error *job_open(struct job *job, uint64_t page_bytes);
 // Shows agents signs of life while the recorder does something long, but not for ever.
 void job_set_busy(struct job *job, bool busy);
 void job_close(struct job *job);

@@ -13,6 +13,7 @@
 #include "bare/sys.h"
 #include "recorder/doorstep.h"
 #include "recorder/drain.h"
+#include "recorder/experiments.h"
 #include "recorder/file_totals.h"
 #include "recorder/members.h"
 #include "recorder/metrics.h"
@@ -38,7 +39,7 @@ enum duty { DUTY_WATCH, DUTY_METRICS, DUTY_REAP, DUTY_FLUSH, DUTIES };
 struct loop {
     struct recorder recorder;
     VEC(struct pollfd) polled;
-    uint64_t due_ns[DUTIES], window_change_ns;
+    uint64_t due_ns[DUTIES], change_ns;
     bool result_given, must_stop;
 };
 
@@ -52,7 +53,9 @@ static struct error *create_capture(struct recording *recording, const char *fol
     for (int number = 1;; number++) {
         free(recording->capture_path);
         recording->capture_path =
-            !recording->job ? text_format("%s/%s" CAPTURE_SUFFIX, folder, host)
+            !recording->job ? number == 1
+                                  ? text_format("%s/%s" CAPTURE_SUFFIX, folder, host)
+                                  : text_format("%s/%s.%d" CAPTURE_SUFFIX, folder, host, number)
             : number == 1
                 ? text_format("%s/%s.%s" CAPTURE_SUFFIX, folder, host, recording->job)
                 : text_format("%s/%s.%d.%s" CAPTURE_SUFFIX, folder, host, number, recording->job);
@@ -60,7 +63,7 @@ static struct error *create_capture(struct recording *recording, const char *fol
             open(recording->capture_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (recording->capture_fd >= 0)
             return NULL;
-        if (errno != EEXIST || !recording->job)
+        if (errno != EEXIST || !(recording->job || recording->settings->causal))
             return error_errno("cannot write %s", recording->capture_path);
     }
 }
@@ -169,11 +172,12 @@ static struct error *recorder_open(struct recorder *recorder, const struct recor
                 (struct writer_limits){settings->summary_only, settings->keep_last,
                                        settings->keep_last_size, settings->max_size});
     selection_begin(&recorder->selection, settings);
-    struct error *error = job_open(&recorder->job);
+    struct error *error = job_open(&recorder->job, JOB_BYTES(settings->causal));
     worker_init(&recorder->planner, recorder->job.wake_fd);
     worker_init(&recorder->symbolizer, recorder->job.wake_fd);
     timebase_update(&recorder->time);
     describe_run(recorder);
+    experiments_begin(recorder);
     if (recording->mode == RECORD_SHARED)
         return error;
     struct process *root = process_expect(recorder, recording->root_pid, recorder->time.origin.ns);
@@ -275,13 +279,14 @@ static void do_duties(struct loop *loop)
                                  duty <= DUTY_METRICS ? WATCHER_PERIOD_NS : REAP_PERIOD_NS)
                            : periods_ns[duty]);
     }
-    loop->window_change_ns = windows_update(recorder);
+    uint64_t window_ns = windows_update(recorder), experiment_ns = experiments_step(recorder);
+    loop->change_ns = MIN(window_ns, experiment_ns);
 }
 
 static void wait_for_work(struct loop *loop)
 {
     struct recorder *recorder = &loop->recorder;
-    uint64_t due_ns = loop->window_change_ns;
+    uint64_t due_ns = loop->change_ns;
     for (enum duty duty = 0; duty < DUTIES; duty++)
         due_ns = MIN(due_ns, loop->due_ns[duty]);
     loop->polled.count = POLL_FIXED;
@@ -384,7 +389,7 @@ static struct error *recorder_close(struct recorder *recorder)
     processes_reap(recorder, true);
     uint64_t end_ns = recorder_now_ns(recorder);
     metrics_read_system(recorder);
-    if (settings_want_probes(recorder->settings) &&
+    if (settings_want_probes(recorder->settings) && !recorder->settings->causal &&
         !fact_value(recorder->catalog, FACT_FUNCTIONS_FOUND))
         catalog_note(recorder->catalog, NOTE_NOTHING_SELECTED);
     update_facts(recorder);
@@ -393,6 +398,7 @@ static struct error *recorder_close(struct recorder *recorder)
         writer_flush(&recorder->writer, end_ns);
     name_everything(recorder);
     worker_stop(&recorder->symbolizer);
+    experiments_end(recorder);
     stream_release(recorder->system_stream);
     return writer_close(&recorder->writer, end_ns);
 }

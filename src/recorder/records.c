@@ -1,5 +1,6 @@
 #include "recorder/records.h"
 
+#include "recorder/experiments.h"
 #include "recorder/file_totals.h"
 #include "recorder/metrics.h"
 #include "recorder/processes.h"
@@ -91,6 +92,7 @@ static bool take_stack(struct recorder *recorder, struct process *process,
     event->detail = flags & STACK_CUT;
     event->id = stack_intern(recorder, process, stack->addresses,
                              (payload.size - sizeof *stack) / sizeof(uint64_t), flags);
+    experiments_take_stack(recorder, event->id, event->value);
     if (event->kind == EVENT_BLOCKED)
         watcher_reconcile(recorder, thread, event);
     else
@@ -102,6 +104,7 @@ static void take_thread_start(struct recorder *recorder, struct traced_thread *t
                               arena_ref seat, struct record_thread details, struct event *event)
 {
     thread->seat = seat;
+    recorder->first_start_ns = recorder->first_start_ns ? recorder->first_start_ns : event->ns;
     thread->watched_ns = thread->last_ns = thread->blocked_until_ns = event->ns;
     if (thread->replaces_image) {
         thread_emit(recorder, thread, 0,
@@ -127,6 +130,8 @@ static void take_usage(struct recorder *recorder, struct process *process,
     recorder->writer.events++;
     if (scope == USAGE_PROCESS_END) {
         process->exit_ns = ns;
+        if (process->pid == recorder->recording->root_pid || !recorder->recording->root_pid)
+            recorder->last_exit_ns = MAX(recorder->last_exit_ns, ns);
         metrics_take_process_usage(recorder, process, &usage, ns);
     } else {
         thread->has_left = true;

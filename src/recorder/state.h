@@ -160,6 +160,8 @@ struct recorder { // NOLINT(clang-analyzer-optin.performance.Padding): there is 
     struct worker planner, symbolizer;
     struct buffer scratch, arguments;
     struct file_state io;
+    struct experiments *experiments;
+    uint64_t first_start_ns, last_exit_ns;
 
     uint32_t system_track;
     struct stream *system_stream;

@@ -202,6 +202,8 @@ void settings_free(struct settings *settings)
 
 bool settings_want_probes(const struct settings *settings)
 {
+    if (settings->causal)
+        return settings->progress.count;
     if (settings->instrument || settings->loops || settings->coverage || settings->dry_run)
         return true;
     // Then the patterns are for Python's functions.
@@ -210,4 +212,20 @@ bool settings_want_probes(const struct settings *settings)
     return settings->function_include.count || settings->function_restrict.count ||
            settings->module_include.count || settings->module_restrict.count ||
            settings->called_by.count || settings->caller_include.count;
+}
+
+struct error *settings_speedups(const struct settings *settings, id_vec *speedups)
+{
+    for (char *at = settings->speedups, *end; *at; at = end + strspn(end, "%, ")) {
+        long percent = strtol(at, &end, 10);
+        if (end == at || percent < 0 || percent > 100)
+            return error_usage(
+                "--speedups: '%s' is not a list of whole percentages, such as 10,20,50",
+                settings->speedups);
+        if (percent)
+            VEC_PUSH(*speedups, (uint32_t)percent);
+    }
+    return speedups->count
+               ? NULL
+               : error_usage("--speedups needs one above 0; baselines are added anyway");
 }

@@ -13,6 +13,7 @@ enum setting_scope {
     FOR_EXPORTING = 8,
     FOR_LISTING = 16,
     FOR_MERGING = 32,
+    FOR_EXPERIMENTING = 64,
     FOR_SELECTING = FOR_RECORDING | FOR_REWRITING,
     FOR_READING = FOR_REPORTING | FOR_EXPORTING,
     FOR_WRITING = FOR_REWRITING | FOR_EXPORTING,
@@ -48,6 +49,7 @@ enum { COVERAGE_NONE, COVERAGE_FUNCTION, COVERAGE_BLOCK };
 enum { USE_CLOCK_AUTO, USE_CLOCK_TSC, USE_CLOCK_MONOTONIC };
 enum { LOCKS_OFF, LOCKS_WAITS, LOCKS_ALL };
 enum { SDLPROF_JSON, SDLPROF_READABLE };
+enum { CAUSAL_BY_FUNCTION, CAUSAL_BY_LINE };
 enum { PER_RUN, PER_PROCESS, PER_THREAD };
 
 #define SETTING_NUMBER(type, field, ...) SETTING_NUMBER_##field,
@@ -56,6 +58,7 @@ enum { SETTINGS(SETTING_NUMBER) SETTING_TOTAL };
 struct settings { // NOLINT(clang-analyzer-optin.performance.Padding)
 #define SETTING_FIELD(type, field, ...) SETTING_FIELD_##type field;
     SETTINGS(SETTING_FIELD)
+    bool has_more_runs;             // so that the results can wait
     unsigned source;                // counts the sources loaded so far
     unsigned set_by[SETTING_TOTAL]; // 0: the default
 };
@@ -83,3 +86,5 @@ char *setting_variable(const struct setting *setting);
 
 // Whether any setting asks for probes.
 bool settings_want_probes(const struct settings *settings);
+// Without any 0.
+MUST_USE struct error *settings_speedups(const struct settings *settings, id_vec *speedups);

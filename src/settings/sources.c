@@ -77,7 +77,8 @@ struct error *settings_load_flags(struct settings *settings, struct command_line
     bool flags_ended = false;
     for (char **next = line->arguments; *next;) {
         // Python's way of naming what to run; we have no such flag.
-        bool names_module = line->runs_operands && strcmp(*next, "-m") == 0;
+        bool names_module =
+            line->runs_operands && (strcmp(*next, "-m") == 0 && !(line->scope & FOR_EXPERIMENTING));
         if (flags_ended || names_module || (*next)[0] != '-' || !(*next)[1]) {
             VEC_PUSH(line->operands, *next++);
             flags_ended |= line->runs_operands;

@@ -5,7 +5,7 @@
 
 // clang-format off
 #define SETTINGS(X) \
-    X(TEXT, output, "output", "o", FOR_RECORDING | FOR_WRITING | FOR_MERGING | COMMON, "", "PATH", \
+    X(TEXT, output, "output", "o", FOR_RECORDING | FOR_EXPERIMENTING | FOR_WRITING | FOR_MERGING | COMMON, "", "PATH", \
       "the run's folder; by default a new one under kymo-output/") \
     X(TEXT, config_file, "config-file", "c", FOR_RECORDING | FOR_REWRITING, "", "FILE", \
       "read settings from this file") \
@@ -69,16 +69,16 @@
       "trace every call of the executable's functions") \
     X(PATTERNS, function_include, "function-include", "I", FOR_SELECTING | COMMON, "", "REGEX", \
       "also trace these functions, whatever their size or caller") \
-    X(PATTERNS, function_exclude, "function-exclude", "E", FOR_SELECTING | COMMON, "", "REGEX", \
-      "never trace these functions") \
-    X(PATTERNS, function_restrict, "function-restrict", "R", FOR_SELECTING | COMMON, "", "REGEX", \
-      "trace only these functions") \
-    X(PATTERNS, module_include, "module-include", "MI", FOR_SELECTING | COMMON, "", "REGEX", \
-      "also trace these libraries or source files") \
-    X(PATTERNS, module_exclude, "module-exclude", "ME", FOR_SELECTING | COMMON, "", "REGEX", \
-      "never trace these binaries or source files") \
-    X(PATTERNS, module_restrict, "module-restrict", "MR", FOR_SELECTING | COMMON, "", "REGEX", \
-      "trace only these binaries or source files") \
+    X(PATTERNS, function_exclude, "function-exclude", "E", FOR_SELECTING | FOR_EXPERIMENTING | COMMON, "", "REGEX", \
+      "leave out these functions") \
+    X(PATTERNS, function_restrict, "function-restrict", "R", FOR_SELECTING | FOR_EXPERIMENTING | COMMON, "", "REGEX", \
+      "take only these functions") \
+    X(PATTERNS, module_include, "module-include", "MI", FOR_SELECTING | FOR_EXPERIMENTING | COMMON, "", "REGEX", \
+      "also take these libraries or source files") \
+    X(PATTERNS, module_exclude, "module-exclude", "ME", FOR_SELECTING | FOR_EXPERIMENTING | COMMON, "", "REGEX", \
+      "leave out these binaries or source files") \
+    X(PATTERNS, module_restrict, "module-restrict", "MR", FOR_SELECTING | FOR_EXPERIMENTING | COMMON, "", "REGEX", \
+      "take only these binaries or source files") \
     X(PATTERNS, called_by, "called-by", "", FOR_SELECTING, "", "REGEX", \
       "trace only these functions and those that they call directly") \
     X(PATTERNS, caller_include, "caller-include", "", FOR_SELECTING, "", "REGEX", \
@@ -93,6 +93,20 @@
       "count how often functions or basic blocks run, instead of timing them") \
     X(SWITCH, dry_run, "dry-run", "", FOR_SELECTING | FLAG_ONLY | COMMON, "false", "", \
       "list what would be probed, and what is skipped and why") \
+    X(SWITCH, causal, "causal", "", FOR_EXPERIMENTING | FLAG_ONLY, "false", "", \
+      "implied by kymo causal") \
+    X(CHOICE, causal_mode, "causal-mode", "m", FOR_EXPERIMENTING | COMMON, "function", "function|line", \
+      "what experiments speed up") \
+    X(LIST, progress, "progress", "p", FOR_EXPERIMENTING | COMMON, "", "FUNCTION|FILE:LINE", \
+      "count each time that the program gets there as a unit of work") \
+    X(TEXT, speedups, "speedups", "s", FOR_EXPERIMENTING | COMMON, "10,20,30,50,75", "LIST", \
+      "the speed-ups to try, in percent") \
+    X(SWITCH, end_to_end, "end-to-end", "e", FOR_EXPERIMENTING | COMMON, "false", "", \
+      "make each whole run one experiment") \
+    X(COUNT, runs, "runs", "n", FOR_EXPERIMENTING | COMMON, "1", "TIMES", \
+      "how often to run the command") \
+    X(TIME, experiment_length, "experiment-length", "", FOR_EXPERIMENTING | COMMON, "0.1", "SECONDS", \
+      "the least length of an experiment") \
     X(CAP, overhead, "overhead", "", FOR_RECORDING | COMMON, "5", "PERCENT|off", \
       "cap on what tracing costs; off keeps every call") \
     X(SWITCH, summary_only, "summary-only", "", FOR_RECORDING, "false", "", \

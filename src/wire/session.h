@@ -89,6 +89,8 @@ struct agent_options {
     bool start_stopped;
     bool follow_children;
     bool lock_waits, lock_calls, mpi, openmp, kokkos, heap, io;
+    bool causal;
+    bool hooks_locks, passes_every_lock; // for the sources above, or for delays
     bool python, python_c_calls, python_arguments, python_lines;
     bool meters_regions; // there are metrics or counters
     uint32_t metrics, counter_count;

@@ -53,7 +53,7 @@ static NOINLINE long observe(const long *words, struct io_function *function, bo
 }
 
 #define AIO(function, submits)                                                   \
-    HOOK(long, function, WORDS, IN_LIBAIO)                                       \
+    HOOK(long, function, WORDS, IN_LIBAIO, .waits_for = WAITS_FOR_TIME)          \
     {                                                                            \
         static struct io_function own = {&hook_##function, #function};           \
         return observe((const long[]){a, b, c, d, e, f}, &own, submits, CALLER); \

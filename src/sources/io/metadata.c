@@ -21,6 +21,7 @@ enum {
     RETURNS_ERROR = 64, // instead of setting errno
     MAY_PASS_ON = 128,  // to the next, in some versions of glibc
     IS_PASSED_TO = 256,
+    LOCKS = 512,
 };
 
 struct metadata_call {
@@ -168,8 +169,10 @@ static NOINLINE long observe(const long *words, struct io_function *function, co
     return result;
 }
 
+#define CAUSE_BY_TRAITS(traits) \
+    ((traits)&LOCKS ? WAITS_FOR_THREAD : (traits)&CLOSES ? WAITS_FOR_DESCRIPTOR : WAITS_FOR_TIME)
 #define OBSERVED(function, name, roles, traits, ...)                                   \
-    HOOK(long, function, WORDS, __VA_ARGS__)                                           \
+    HOOK(long, function, WORDS, .waits_for = CAUSE_BY_TRAITS(traits), __VA_ARGS__)     \
     {                                                                                  \
         static struct io_function own = {&hook_##function, name};                      \
         return observe((const long[]){a, b, c, d, e, f}, &own, roles, traits, CALLER); \
@@ -195,7 +198,7 @@ static bool is_in_libc(uint64_t address, uint64_t known_address)
 }
 
 #define MAPPING(function, roles, traits, is_of_file)                                   \
-    HOOK(long, function, WORDS, FOR_IO, ALWAYS_REPORTS)                                \
+    HOOK(long, function, WORDS, FOR_IO, ALWAYS_REPORTS, .waits_for = WAITS_FOR_TIME)   \
     {                                                                                  \
         static struct io_function own = {&hook_##function, #function};                 \
         if (!(is_of_file) && !hook_##function.is_traced &&                             \
@@ -263,7 +266,7 @@ AS(__xstat64, "stat", "-p", 0) AS(__lxstat64, "lstat", "-p", 0) AS(__fxstat64, "
 AS(__fxstatat64, "fstatat", "-dp", 0) AS(statfs64, "statfs", "p", 0) AS(fstatfs64, "fstatfs", "f", 0)
 CALL(access, "p", 0) CALL(faccessat, "dp", 0) CALL(readlink, "p", RETURNS_LONG) CALL(readlinkat, "dp", RETURNS_LONG)
 
-SLOW(fsync, "f", SYNCS) SLOW(fdatasync, "f", SYNCS) SLOW(flock, "f", 0)
+SLOW(fsync, "f", SYNCS) SLOW(fdatasync, "f", SYNCS) SLOW(flock, "f", LOCKS)
 CALL(sync, "", SYNCS) CALL(syncfs, "f", SYNCS) CALL(sync_file_range, "fon", SYNCS) CALL(msync, "an", SYNCS)
 AS(truncate64, "truncate", "pn", 0) AS(ftruncate64, "ftruncate", "fn", 0) AS(fallocate64, "fallocate", "f-on", 0)
 AS(posix_fallocate64, "posix_fallocate", "fon", RETURNS_ERROR) AS(posix_fadvise64, "posix_fadvise", "fon", RETURNS_ERROR)

@@ -62,7 +62,8 @@ static NOINLINE long transfer(const long *words, struct io_function *function, u
 
 // Without I/O being recorded, these still charge the time that they sleep.
 #define TRANSFER(function, name, traits)                                         \
-    HOOK(long, function, WORDS, IN_LIBC, .reports = &agent.options.io)           \
+    HOOK(long, function, WORDS, IN_LIBC, .reports = &agent.options.io,           \
+         .waits_for = WAITS_FOR_DESCRIPTOR)                                      \
     {                                                                            \
         static struct io_function own = {&hook_##function, name};                \
         return transfer((const long[]){a, b, c, d, e, f}, &own, traits, CALLER); \
@@ -113,7 +114,8 @@ static NOINLINE long copy(const long *words, struct io_function *function, const
 }
 
 #define COPY(function, ...)                                                                       \
-    HOOK(long, function, WORDS, IN_LIBC, .wanted = &agent.options.io, ALWAYS_REPORTS)             \
+    HOOK(long, function, WORDS, IN_LIBC, .wanted = &agent.options.io, ALWAYS_REPORTS,             \
+         .waits_for = WAITS_FOR_DESCRIPTOR)                                                       \
     {                                                                                             \
         static struct io_function own = {&hook_##function, #function};                            \
         return copy((const long[]){a, b, c, d, e, f}, &own, (const long[]){__VA_ARGS__}, CALLER); \

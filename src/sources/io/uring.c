@@ -148,11 +148,11 @@ static NOINLINE long observe(const long *words, struct io_function *function, en
     return result;
 }
 
-#define URING(function, purpose)                                                 \
-    HOOK(long, function, WORDS, IN_LIBURING, ALWAYS_REPORTS)                     \
-    {                                                                            \
-        static struct io_function own = {&hook_##function, #function};           \
-        return observe((const long[]){a, b, c, d, e, f}, &own, purpose, CALLER); \
+#define URING(function, purpose)                                                          \
+    HOOK(long, function, WORDS, IN_LIBURING, ALWAYS_REPORTS, .waits_for = WAITS_FOR_TIME) \
+    {                                                                                     \
+        static struct io_function own = {&hook_##function, #function};                    \
+        return observe((const long[]){a, b, c, d, e, f}, &own, purpose, CALLER);          \
     }
 
 static long register_files(long result, const struct ring *ring, long first, const int *fds,

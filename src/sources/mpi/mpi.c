@@ -1,6 +1,7 @@
 // Hooks every function of the table, and makes the outermost call on a thread a slice.
 //
 // Messages are numbered even while recording is off, since the other end may be recorded.
+#include "agent/delays.h"
 #include "agent/latch.h"
 #include "agent/tally.h"
 #include "sources/mpi/requests.h"
@@ -263,7 +264,11 @@ static long observe(struct mpi_call *call, struct hook *hook)
 
     if (UNLIKELY(call->traits & MPI_ABORTS))
         flush_recorder();
+    if (UNLIKELY(agent.causal))
+        delays_wait_begin();
     long result = call_original(hook, call->words);
+    if (UNLIKELY(agent.causal))
+        delays_wait_end(name ^ cpu_stack_pointer());
 
     call->ticks = ticks_now();
     bool succeeded = (int)result == 0;

@@ -1,5 +1,7 @@
 #include "sources/openmp/team.h"
 
+#include "agent/delays.h"
+
 #define MAX_LEVELS 8u
 #define TAKEN_SLOTS 256
 
@@ -158,6 +160,8 @@ void openmp_lock_wanted(struct thread *thread, enum lock_kind kind, uint64_t loc
     if (!team)
         return;
     bool must_wait = LOAD(taken[lock_hash(lock) % TAKEN_SLOTS].lock) == lock;
+    if (agent.causal)
+        delays_wait_begin();
     lock_note_site(lock, caller);
     team->attempt = (struct lock_attempt){0};
     if (must_wait || lock_is_watched(lock))
@@ -170,6 +174,8 @@ void openmp_lock_acquired(struct thread *thread, uint64_t lock)
 {
     struct thread_team *team = team_of(thread);
     STORE(taken[lock_hash(lock) % TAKEN_SLOTS].lock, lock);
+    if (agent.causal)
+        delays_wait_end(lock);
     if (!team || team->attempt.lock != lock)
         return;
     lock_attempt_end(&team->attempt, true);
@@ -180,6 +186,7 @@ void openmp_lock_acquired(struct thread *thread, uint64_t lock)
 
 void openmp_lock_released(enum lock_kind kind, uint64_t lock)
 {
+    delays_pass(~lock);
     if (lock_is_watched(lock))
         lock_release(kind, lock);
     STORE(taken[lock_hash(lock) % TAKEN_SLOTS].lock, 0);

@@ -5,8 +5,8 @@
 // Shorter waits count, but are not on the timeline.
 #define SHORTEST_SLICES_PER_MS 100
 // A watch ends when the lock is taken so often, so quickly, without a wait.
-#define CALM_HOLDS 1024
-#define CALM_MS 10
+#define CALM_HOLDS 256
+#define CALM_MS 100
 #define REMEMBERED 16
 
 // Changed mostly by whoever holds the lock. A race can misplace a wait, but no more.

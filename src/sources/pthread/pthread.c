@@ -7,8 +7,7 @@
 #include "sources/pthread/locks.h"
 
 #define FOR_WAITS IN_LIBC, .reports = &agent.options.lock_calls
-#define FOR_LOCKS FOR_WAITS, .wanted = &agent.options.lock_waits
-#define FOR_ALL_CALLS FOR_WAITS, .wanted = &agent.options.lock_calls
+#define FOR_LOCKS FOR_WAITS, .wanted = &agent.options.hooks_locks
 #define CALLER ((uintptr_t)__builtin_return_address(0))
 
 enum { RWLOCK_WRITTEN = 2, RWLOCK_READER_SHIFT = 3 };
@@ -33,12 +32,16 @@ static ALWAYS_INLINE bool is_taken(enum access access, long lock)
 
 static struct span call_begin(struct hook *hook)
 {
+    if (agent.causal)
+        delays_settle();
     struct thread *thread = agent.options.lock_calls ? thread_current() : NULL;
     return thread ? span_begin(thread, hook_name(hook, NAME_PTHREAD), NULL) : (struct span){0};
 }
 
-static long call_end(struct span span, long result)
+static long call_end(struct span span, uint64_t caller, long result)
 {
+    if (agent.causal)
+        delays_go_on(caller);
     span_end(this_lanes->thread, span, NULL);
     return result;
 }
@@ -60,43 +63,47 @@ static NOINLINE long take_slowly(long lock, long b, long c, struct hook *hook, e
     struct span span = call_begin(hook);
     bool must_wait = !only_tries && is_taken(access, lock);
     if (is_own_mutex(access, lock))
-        return call_end(span, call_plainly(lock, b, c, hook));
+        return call_end(span, caller, call_plainly(lock, b, c, hook));
     lock_note_site((uint64_t)lock, caller);
+    if (agent.causal && !only_tries)
+        return call_end(span, caller,
+                        delays_call(hook, (const long[]){lock, b, c, 0, 0, 0}, caller));
     if (!must_wait && !lock_is_watched((uint64_t)lock))
-        return call_end(span, call_plainly(lock, b, c, hook));
+        return call_end(span, caller, call_plainly(lock, b, c, hook));
     struct lock_attempt attempt =
         lock_attempt_begin(kind_of[access], (uint64_t)lock, caller, must_wait);
     long result = must_wait && access != ACCESS_SPIN ? blocking_call(lock, b, c, 0, 0, 0, hook)
                                                      : call_plainly(lock, b, c, hook);
     lock_attempt_end(&attempt, (int)result == 0);
-    return call_end(span, result);
+    return call_end(span, caller, result);
 }
 
 #define TAKES(function, access, only_tries)                                               \
     HOOK(long, function, (long lock, long b, long c), FOR_LOCKS)                          \
     {                                                                                     \
         if (UNLIKELY(is_taken(access, lock) || lock_is_watched((uint64_t)lock) ||         \
-                     agent.options.lock_calls))                                           \
+                     agent.options.passes_every_lock))                                    \
             return take_slowly(lock, b, c, &hook_##function, access, CALLER, only_tries); \
         lock_note_site((uint64_t)lock, CALLER);                                           \
         return ((long (*)(long, long, long))hook_##function.original)(lock, b, c);        \
     }
 
-static NOINLINE long release_slowly(long lock, struct hook *hook, enum access access)
+static NOINLINE long release_slowly(long lock, struct hook *hook, enum access access,
+                                    uint64_t caller)
 {
     struct span span = call_begin(hook);
     bool stays_held = access == ACCESS_MUTEX && ((const pthread_mutex_t *)lock)->__data.__count > 1;
     if (lock_is_watched((uint64_t)lock) && !stays_held)
         lock_release(kind_of[access], (uint64_t)lock);
-    return call_end(span, call_plainly(lock, 0, 0, hook));
+    return call_end(span, caller, call_plainly(lock, 0, 0, hook));
 }
 
-#define RELEASES(function, access)                                                 \
-    HOOK(long, function, (long lock), FOR_LOCKS)                                   \
-    {                                                                              \
-        if (UNLIKELY(lock_is_watched((uint64_t)lock) || agent.options.lock_calls)) \
-            return release_slowly(lock, &hook_##function, access);                 \
-        return ((long (*)(long))hook_##function.original)(lock);                   \
+#define RELEASES(function, access)                                                        \
+    HOOK(long, function, (long lock), FOR_LOCKS)                                          \
+    {                                                                                     \
+        if (UNLIKELY(lock_is_watched((uint64_t)lock) || agent.options.passes_every_lock)) \
+            return release_slowly(lock, &hook_##function, access, CALLER);                \
+        return ((long (*)(long))hook_##function.original)(lock);                          \
     }
 
 // A condition gives up its mutex, and takes it again, by calls that do not pass through our hooks.
@@ -118,7 +125,7 @@ static NOINLINE long wait_for(long object, long b, long c, long d, struct hook *
         attempt = lock_attempt_begin(KIND_MUTEX, mutex, caller, false);
         lock_attempt_end(&attempt, true);
     }
-    return call_end(span, result);
+    return call_end(span, caller, result);
 }
 
 #define WAITS(function, kind)                                              \
@@ -127,11 +134,11 @@ static NOINLINE long wait_for(long object, long b, long c, long d, struct hook *
         return wait_for(object, b, c, d, &hook_##function, kind, CALLER);  \
     }
 
-#define WAKES(function)                                                      \
-    HOOK(long, function, (long object), FOR_ALL_CALLS)                       \
-    {                                                                        \
-        struct span span = call_begin(&hook_##function);                     \
-        return call_end(span, call_plainly(object, 0, 0, &hook_##function)); \
+#define WAKES(function, option)                                                      \
+    HOOK(long, function, (long object), FOR_WAITS, .wanted = &agent.options.option)  \
+    {                                                                                \
+        struct span span = call_begin(&hook_##function);                             \
+        return call_end(span, CALLER, call_plainly(object, 0, 0, &hook_##function)); \
     }
 
 HOOK(long, pthread_join, (long handle, long result), IN_LIBC, .reports = &agent.options.lock_waits)
@@ -140,7 +147,7 @@ HOOK(long, pthread_join, (long handle, long result), IN_LIBC, .reports = &agent.
     struct span span = {0};
     if (thread)
         span = span_begin(thread, hook_name(&hook_pthread_join, NAME_PTHREAD), NULL);
-    return call_end(span, blocking_call(handle, result, 0, 0, 0, 0, &hook_pthread_join));
+    return call_end(span, CALLER, blocking_call(handle, result, 0, 0, 0, 0, &hook_pthread_join));
 }
 
 // clang-format off
@@ -157,5 +164,6 @@ RELEASES(pthread_spin_unlock, ACCESS_SPIN)
 WAITS(pthread_cond_wait, KIND_CONDITION) WAITS(pthread_cond_timedwait, KIND_CONDITION)
 WAITS(pthread_cond_clockwait, KIND_CONDITION) WAITS(pthread_barrier_wait, KIND_BARRIER)
 WAITS(sem_wait, KIND_SEMAPHORE) WAITS(sem_timedwait, KIND_SEMAPHORE) WAITS(sem_clockwait, KIND_SEMAPHORE)
-WAKES(pthread_cond_signal) WAKES(pthread_cond_broadcast) WAKES(sem_post) WAKES(sem_trywait)
+WAKES(pthread_cond_signal, passes_every_lock) WAKES(pthread_cond_broadcast, passes_every_lock)
+WAKES(sem_post, passes_every_lock) WAKES(sem_trywait, lock_calls)
     // clang-format on

@@ -1,12 +1,26 @@
 // The agent's side of kymo/user.h.
 #include "agent/annotations.h"
+#include "agent/points.h"
 #include "agent/spans.h"
+
+static NOINLINE void count_as_point(enum record_kind kind, enum name_category category,
+                                    arena_ref name)
+{
+    if (kind == RECORD_BEGIN)
+        point_region_begin(name);
+    else if (kind == RECORD_END)
+        point_region_end(name);
+    else if (category == NAME_PROGRESS)
+        point_visit(POINT_THROUGHPUT, name);
+}
 
 static ALWAYS_INLINE void emit_named(struct thread *thread, enum record_kind kind,
                                      enum name_category category, const char *text,
                                      const struct kymo_annotation *annotations, size_t count)
 {
     arena_ref name = text ? name_intern_inline(category, text, 0) : 0;
+    if (UNLIKELY(agent.causal))
+        count_as_point(kind, category, name);
     if (UNLIKELY(agent.options.meters_regions) && kind <= RECORD_END)
         meters_charge_region(thread);
     if (UNLIKELY(text && !name)) {
@@ -61,6 +75,14 @@ static void user_progress(const char *name)
         emit_named(thread, RECORD_INSTANT, NAME_PROGRESS, or_unnamed(name), NULL, 0);
 }
 
+static void user_latency(const char *name, int is_end)
+{
+    if (!agent.causal || !thread_if_recording())
+        return;
+    arena_ref ref = name_intern(NAME_PROGRESS, or_unnamed(name));
+    is_end ? point_visit(POINT_REQUESTS, ref) : point_arrive(ref);
+}
+
 static void user_counter(const char *name, const double *value)
 {
     struct thread *thread = thread_if_recording();
@@ -100,4 +122,5 @@ __attribute__((visibility("default"))) const struct kymo_api kymo_api = {
     .progress = user_progress,
     .link = user_link,
     .set_recording = user_set_recording,
+    .latency = user_latency,
 };

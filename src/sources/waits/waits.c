@@ -14,21 +14,21 @@ static long wait_masked(long a, long b, long c, long d, long e, long f, const st
     return result;
 }
 
-#define WAIT(function)                                            \
-    HOOK(long, function, WORDS, IN_LIBC)                          \
-    {                                                             \
-        return blocking_call(a, b, c, d, e, f, &hook_##function); \
+#define WAIT(function, cause)                                            \
+    HOOK(long, function, WORDS, IN_LIBC, .waits_for = WAITS_FOR_##cause) \
+    {                                                                    \
+        return blocking_call(a, b, c, d, e, f, &hook_##function);        \
     }
-#define WAIT_WITH_MASK(function, mask)                                \
-    HOOK(long, function, WORDS, IN_LIBC)                              \
-    {                                                                 \
-        return wait_masked(a, b, c, d, e, f, &hook_##function, mask); \
+#define WAIT_WITH_MASK(function, cause, mask)                            \
+    HOOK(long, function, WORDS, IN_LIBC, .waits_for = WAITS_FOR_##cause) \
+    {                                                                    \
+        return wait_masked(a, b, c, d, e, f, &hook_##function, mask);    \
     }
 // Later versions only call another function of this list.
-#define WAIT_UNTIL_GLIBC(function, minor)                         \
-    HOOK(long, function, WORDS, IN_LIBC, .until_glibc = (minor))  \
-    {                                                             \
-        return blocking_call(a, b, c, d, e, f, &hook_##function); \
+#define WAIT_UNTIL_GLIBC(function, cause, minor)                                                 \
+    HOOK(long, function, WORDS, IN_LIBC, .waits_for = WAITS_FOR_##cause, .until_glibc = (minor)) \
+    {                                                                                            \
+        return blocking_call(a, b, c, d, e, f, &hook_##function);                                \
     }
 
 // A sample that falls due just as the thread enters the call must not be handed to the program.
@@ -47,11 +47,12 @@ HOOK(long, sigtimedwait, (long set, siginfo_t *info, long timeout), IN_LIBC)
 }
 
 // clang-format off
-WAIT(clock_nanosleep) WAIT_UNTIL_GLIBC(nanosleep, 31) WAIT(pause)
-WAIT(poll) WAIT(select) WAIT(epoll_wait)
-WAIT(accept) WAIT(accept4) WAIT(connect)
-WAIT(recv) WAIT(recvfrom) WAIT(recvmsg) WAIT(send) WAIT(sendto) WAIT(sendmsg)
-WAIT(wait4) WAIT(waitid) WAIT_UNTIL_GLIBC(waitpid, 31)
-WAIT_WITH_MASK(sigsuspend, a) WAIT_WITH_MASK(ppoll, d)
-WAIT_WITH_MASK(epoll_pwait, e) WAIT_WITH_MASK(pselect, f)
+WAIT(clock_nanosleep, TIME) WAIT_UNTIL_GLIBC(nanosleep, TIME, 31) WAIT(pause, THREAD)
+WAIT(poll, EVENTS) WAIT(select, EVENTS) WAIT(epoll_wait, EVENTS)
+WAIT(accept, DESCRIPTOR) WAIT(accept4, DESCRIPTOR) WAIT(connect, DESCRIPTOR)
+WAIT(recv, DESCRIPTOR) WAIT(recvfrom, DESCRIPTOR) WAIT(recvmsg, DESCRIPTOR)
+WAIT(send, DESCRIPTOR) WAIT(sendto, DESCRIPTOR) WAIT(sendmsg, DESCRIPTOR)
+WAIT(wait4, THREAD) WAIT(waitid, THREAD) WAIT_UNTIL_GLIBC(waitpid, THREAD, 31)
+WAIT_WITH_MASK(sigsuspend, THREAD, a) WAIT_WITH_MASK(ppoll, EVENTS, d)
+WAIT_WITH_MASK(epoll_pwait, EVENTS, e) WAIT_WITH_MASK(pselect, EVENTS, f)
     // clang-format on

@@ -36,4 +36,6 @@ with kymo.region("epoch", number=3):
         kymo.counter("loss", loss)
         kymo.progress("batch")
 asyncio.run(nap())
+kymo.latency_begin("request")
+kymo.latency_end("request")
 print(kymo.present())

@@ -14,6 +14,8 @@
 
 TAKES_NAME(end, kymo_region_end)
 TAKES_NAME(progress, kymo_progress)
+TAKES_NAME(latency_begin, kymo_latency_begin)
+TAKES_NAME(latency_end, kymo_latency_end)
 
 // Takes a name and a dictionary.
 static object *annotated(object *arguments,
@@ -71,6 +73,8 @@ object *PyInit__native(void)
         {"instant", (void *)instant, METHOD_TUPLE},
         {"counter", (void *)counter, METHOD_TUPLE},
         {"progress", (void *)progress, METHOD_ONE_ARGUMENT},
+        {"latency_begin", (void *)latency_begin, METHOD_ONE_ARGUMENT},
+        {"latency_end", (void *)latency_end, METHOD_ONE_ARGUMENT},
         {"record", (void *)record, METHOD_ONE_ARGUMENT},
         {"want", (void *)want, METHOD_ONE_ARGUMENT},
         {"hide", (void *)hide, METHOD_ONE_ARGUMENT},
