@@ -31,10 +31,10 @@ WAYS = {
 @functools.lru_cache(maxsize=None)
 def truth_pct(shape: str, function: str, speedup_pct: int) -> float:
     def ratio() -> float:
-        changed_ns = printed_number(["./marked", shape, 0.25, function, speedup_pct])
-        return changed_ns / printed_number(["./marked", shape, 0.25])
+        changed_ns = printed_number(["./marked", shape, 0.3, function, speedup_pct])
+        return changed_ns / printed_number(["./marked", shape, 0.3])
 
-    return 100 * (1 - statistics.median(ratio() for _ in range(3)))
+    return 100 * (1 - statistics.median(ratio() for _ in range(7)))
 
 
 def function_at(location: str) -> str:

@@ -107,3 +107,14 @@ def dataloader(rounds: int) -> None:
         compare(
             f"An epoch of a DataLoader with two workers, on images of {side} pixels square", "s", rounds, contenders
         )
+
+
+def gpu(rounds: int) -> None:
+    subprocess.run(["cc", "-O2", "-pthread", "-o", "opencl", ROOT / "tests/programs/opencl.c", "-lOpenCL"], check=True)
+    command = ["./opencl", "many"]
+    run(command)
+    contenders: dict[str, Callable[[], float]] = {
+        "alone": partial(printed_number, command),
+        "kymo": partial(printed_number, [*RECORD, "--", *command]),
+    }
+    compare("A launch of a tiny OpenCL kernel on PoCL, with its share of the waiting", "ns", 2 * rounds, contenders)

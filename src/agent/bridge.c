@@ -100,3 +100,16 @@ void kymo_source_path(char *path, size_t size, const char *name)
     text_append(path, path + size, agent.path);
     text_append((char *)text_base_name(path), path + size, name);
 }
+
+void kymo_source_note(const char *sentence, const char *detail)
+{
+    char text[512], *at = text, *limit = text + sizeof text;
+    for (; *sentence; sentence++)
+        at = text_append(at, limit,
+                         *sentence == '%' && *++sentence ? detail : (const char[]){*sentence, 0});
+    struct letter letter = letter_begin(REQUEST_NOTE, (size_t)(at - text) + 1);
+    if (!letter.request)
+        return;
+    letter_add_text(&letter, text);
+    letter_send(&letter, false);
+}

@@ -13,6 +13,7 @@ enum span_kind {
     SPAN_SYNCHRONIZATION,
     SPAN_KERNEL,
     SPAN_COPY,
+    SPAN_MARKER,
 };
 
 // `amount_name` may be NULL. See span_push for `kind`.
@@ -42,3 +43,7 @@ BRIDGED const struct agent_options *kymo_source_options(void);
 BRIDGED void kymo_source_count(enum failure failure);
 // The path of a file in the agent's folder.
 BRIDGED void kymo_source_path(char *path, size_t size, const char *name);
+// Tells the user. `detail` takes the place of the %s in the sentence.
+BRIDGED void kymo_source_note(const char *sentence, const char *detail);
+// The path of the first loaded library whose file name begins so. False if there is none.
+BRIDGED bool kymo_source_find_library(const char *prefix, char *path, size_t size);

@@ -64,11 +64,6 @@ static void publish(struct thread_delays *own)
     }
 }
 
-static uint64_t ticks_to_ns(uint64_t ticks)
-{
-    return (uint64_t)((__uint128_t)ticks * (NS_PER_MS * 65536 / agent.options.ticks_per_ms) >> 16);
-}
-
 // It pays for what was owed at its start: it cannot catch up with a thread that goes on earning.
 static void pause_for_debt(struct thread_delays *own, bool to_the_last)
 {

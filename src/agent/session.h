@@ -11,7 +11,7 @@
 
 #define DESCRIPTOR_PAGES 1024
 
-enum session_slot { SESSION_HEAP, SESSION_ASYNC, SESSION_RINGS, SESSION_STATES };
+enum session_slot { SESSION_HEAP, SESSION_ASYNC, SESSION_RINGS, SESSION_RANGES, SESSION_STATES };
 
 // Everything that is true of one process only.
 struct session {
@@ -59,6 +59,11 @@ uint64_t monotonic_ns(void);
 static inline uint64_t ticks_now(void)
 {
     return LIKELY(agent.options.use_cycle_counter) ? cpu_cycles() : monotonic_ns();
+}
+
+static inline uint64_t ticks_to_ns(uint64_t ticks)
+{
+    return (uint64_t)((__uint128_t)ticks * (NS_PER_MS * 65536 / agent.options.ticks_per_ms) >> 16);
 }
 
 // `command` is NULL after a fork.

@@ -7,6 +7,8 @@
 #define JUDGED_CURVES 3
 #define LEAST_EXPERIMENTS 3
 #define LEAST_HARM 0.01
+// Sampling and pausing disturb a program by about this much, however many experiments there are.
+#define METHOD_MARGIN 0.01
 
 struct gathering {
     struct causal_analysis *analysis;
@@ -92,9 +94,13 @@ static void gather(struct gathering *work, const struct catalog *catalog)
 static struct estimate estimate_of(const struct gathering *work,
                                    const struct prediction *prediction)
 {
-    return prediction->pairs.count ? estimate_paired(&prediction->pairs)
-           : work->baselines.count ? estimate_unpaired(&prediction->runs, &work->baselines)
+    struct estimate estimate = prediction->pairs.count ? estimate_paired(&prediction->pairs)
+                               : work->baselines.count
+                                   ? estimate_unpaired(&prediction->runs, &work->baselines)
                                    : (struct estimate){0, -1, 1};
+    estimate.low = fmin(fmax(estimate.low - METHOD_MARGIN, -1), estimate.gain);
+    estimate.high = fmin(estimate.high + METHOD_MARGIN, 1);
+    return estimate;
 }
 
 static int speedup_order(const void *a, const void *b)
@@ -223,7 +229,8 @@ double causal_need(const struct causal_analysis *analysis)
             const struct estimate *estimate = &prediction->estimate;
             double deviation = estimate->count > 1 ? estimate->deviation : curve->overall.deviation;
             size_t count = MAX(estimate->count, LEAST_EXPERIMENTS);
-            while (student_t(count - 1) * deviation > CAUSAL_WANTED_MARGIN * sqrt((double)count) &&
+            while (student_t(count - 1) * deviation >
+                       (CAUSAL_WANTED_MARGIN - METHOD_MARGIN) * sqrt((double)count) &&
                    count < 1000000)
                 count += 1 + count / 16;
             have += (double)estimate->count;

@@ -26,6 +26,8 @@ static struct error *choose_tracks(struct filter *filter, const struct catalog *
         if (track->kind == TRACK_THREAD)
             filter->tracks[id] = filter->tracks[track->parent] &&
                                  list_matches(&settings->thread, &threads, track->tid, name);
+        else if (track->kind == TRACK_QUEUE)
+            filter->tracks[id] = filter->tracks[track->parent];
         else
             filter->tracks[id] = track->kind != TRACK_PROCESS ||
                                  list_matches(&settings->process, &processes, track->pid, name);

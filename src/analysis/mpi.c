@@ -152,9 +152,9 @@ static void take_traffic(void *context, uint32_t capture, uint32_t track, uint64
 
 const struct mpi_analysis *profile_mpi(const struct profile *profile)
 {
-    if (*profile->mpi)
-        return *profile->mpi;
-    struct summing work = {profile, *profile->mpi = NEW(struct mpi_analysis)};
+    if (profile->kept->mpi)
+        return profile->kept->mpi;
+    struct summing work = {profile, profile->kept->mpi = NEW(struct mpi_analysis)};
     VEC_EACH (part, profile->parts)
         add_totals(&work, part);
     VEC_EACH (row, work.analysis->rows) {

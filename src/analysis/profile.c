@@ -1,5 +1,6 @@
 #include "analysis/profile.h"
 
+#include "analysis/devices.h"
 #include "analysis/frames.h"
 #include "analysis/mpi.h"
 #include "bare/text.h"
@@ -9,6 +10,31 @@
 // A parked thread works less, and sleeps more, than these shares of its life.
 #define PARKED_WORK_PERCENT 1
 #define PARKED_SLEEP_PERCENT 80
+
+static bool is_installed(const char *path)
+{
+    static const char *const beginnings[] = {"/usr/lib", "/lib", "/usr/include/", "<frozen"},
+                             *const middles[] = {"-packages/", "/lib/python3"};
+    bool is = false;
+    for (size_t i = 0; i < COUNT_OF(beginnings); i++)
+        is |= text_after(path, beginnings[i]) != NULL;
+    for (size_t i = 0; i < COUNT_OF(middles); i++)
+        is |= strstr(path, middles[i]) != NULL;
+    return is;
+}
+
+static bool is_own(const struct catalog *catalog, const struct function_item *item,
+                   const struct known_function *function)
+{
+    const char *path = catalog_text(catalog, item->kind == FUNCTION_PYTHON
+                                                 ? item->file
+                                                 : module_at(catalog, item->module)->path);
+    return *path && *path != '[' && !is_installed(path) &&
+           !is_installed(catalog_text(catalog, item->file)) && !strstr(function->name, "@plt") &&
+           (item->kind == FUNCTION_PYTHON ||
+            (item->kind == FUNCTION_CODE && !item->source && !function_is_runtime(function) &&
+             !function_is_interpreter(function)));
+}
 
 static void number_functions(struct profile *profile, struct profile_part *part, struct map *index)
 {
@@ -29,6 +55,7 @@ static void number_functions(struct profile *profile, struct profile_part *part,
         function->partial |= item->demoted != 0;
         if (item->source)
             function->source = catalog_text(catalog, item->source);
+        function->is_own = is_own(catalog, item, function);
         if (item->file && !function->file) {
             function->file = catalog_text(catalog, item->file);
             function->line = item->line;
@@ -86,7 +113,7 @@ static void sum_events(const struct settings *settings, const struct profile_par
 struct error *profile_load(struct profile *profile, capture_vec *run,
                            const struct settings *settings)
 {
-    *profile = (struct profile){settings, run, .mpi = NEW(struct mpi_analysis *)};
+    *profile = (struct profile){settings, run, .kept = NEW(struct kept_analyses)};
     TRY(filters_make(&profile->filters, run, settings));
     VEC_PUSH(profile->functions, {"", ""});
     VEC_PUSH(profile->scopes, {0});
@@ -113,8 +140,9 @@ void profile_free(struct profile *profile)
     VEC_FREE(profile->parts);
     VEC_FREE(profile->functions);
     VEC_FREE(profile->scopes);
-    mpi_analysis_free(*profile->mpi);
-    free(profile->mpi);
+    mpi_analysis_free(profile->kept->mpi);
+    devices_free(profile->kept->devices);
+    free(profile->kept);
 }
 
 bool function_is_mpi(const struct known_function *function)
@@ -132,6 +160,12 @@ bool function_is_runtime(const struct known_function *function)
             return true;
     return function_is_mpi(function) || text_after(function->name, "std::") ||
            text_after(function->name, "__gthread_") || text_after(function->name, "__gnu_cxx::");
+}
+
+bool function_is_interpreter(const struct known_function *function)
+{
+    return function->kind == FUNCTION_CODE &&
+           (text_after(function->module, "python") || text_after(function->module, "libpython"));
 }
 
 bool profile_counts_unsliced(const struct profile *profile, const struct profile_part *part,

@@ -10,12 +10,15 @@ struct known_function {
     uint64_t line;
     enum function_kind kind;
     bool partial;
+    bool is_own;        // the user's, and not of a library or of the system
     const char *source; // NULL unless one reports it
 };
 
 bool function_is_mpi(const struct known_function *function);
 // One that only passes on a wait or an allocation, which belongs to whoever called it.
 bool function_is_runtime(const struct known_function *function);
+
+bool function_is_interpreter(const struct known_function *function);
 
 // What rows are summed over: the run, a process or a thread.
 struct scope {
@@ -37,6 +40,12 @@ struct profile_part {
     struct track_totals *tracks;
 };
 
+// Those that several views need, and that take a pass over the events.
+struct kept_analyses {
+    struct mpi_analysis *mpi;
+    void *devices;
+};
+
 struct profile {
     const struct settings *settings;
     capture_vec *run;
@@ -44,8 +53,8 @@ struct profile {
     VEC(struct profile_part) parts;
     VEC(struct known_function) functions; // 0 is none
     VEC(struct scope) scopes;
-    struct mpi_analysis **mpi; // see profile_mpi
-    bool ends_stacks_at_mpi;   // so that its spinning shows under the call that waits
+    struct kept_analyses *kept;
+    bool ends_stacks_at_mpi; // so that its spinning shows under the call that waits
 };
 
 // Sums the events into the captures' catalogs, so a run can be loaded only once. Free it even on

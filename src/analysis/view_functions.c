@@ -16,8 +16,8 @@ static double rank_of(const struct call_figures *figures, const struct known_fun
 
 void view_functions(const struct profile *profile, struct table *table)
 {
-    static const char *const kind_names[] = {"function", "region", "loop",  "instant",
-                                             "progress", "wait",   "python"};
+    static const char *const kind_names[] = {"function", "region", "loop",   "instant",
+                                             "progress", "wait",   "python", "operation"};
     function_row_vec rows = function_rows_sum(profile);
     scope_add_columns(profile, table);
     TABLE_COLUMNS(table, {"name", VALUE_TEXT, COLUMN_LABEL}, {"module", VALUE_TEXT});

@@ -157,9 +157,9 @@ text_vec profile_notes(const struct profile *profile)
                                     "to reach other nodes, put kymo run right before or after the "
                                     "launcher, with a folder that all nodes share",
                                     census.ranks, census.ranks_expected));
-    if (*profile->mpi && (*profile->mpi)->reversed_ns)
+    if (profile->kept->mpi && profile->kept->mpi->reversed_ns)
         VEC_PUSH(notes, text_format("the nodes' clocks could be aligned only to within %s",
-                                    format_ns((double)(*profile->mpi)->reversed_ns).text));
+                                    format_ns((double)profile->kept->mpi->reversed_ns).text));
     if (100 * census.cut_samples > NOTABLE_CUT_PERCENT * census.samples)
         VEC_PUSH(
             notes,

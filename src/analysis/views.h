@@ -21,6 +21,7 @@
     X(openmp, "work and waiting in each parallel region")                          \
     X(metrics, "counters, metrics and bytes by function and region")               \
     X(heap, "allocations by stack")                                                \
+    X(gpu, "kernels and copies by name, and each device's idle time")              \
     X(causal, "what speeding up each function or line would gain")                 \
     X(threads, "each thread's life, CPU time and blocked time")                    \
     X(processes, "each process's command, CPU time and memory")                    \

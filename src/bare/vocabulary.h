@@ -14,7 +14,9 @@ enum argument_type {
     ARGUMENT_AMOUNT,    // summed for each call path
     ARGUMENT_LINK_FROM, // the identity of an arrow that starts here
     ARGUMENT_LINK_TO,
-    ARGUMENT_KEY, // for analyses only
+    ARGUMENT_KEY,     // for analyses only
+    ARGUMENT_SUBMITS, // the id of a device's work. The argument's name is that of the API
+    ARGUMENT_AWAITS,
     ARGUMENT_TYPES,
 };
 
@@ -100,6 +102,18 @@ static inline bool path_is_storage(const char *path)
 #define ARG_SIZE "size"
 #define ARG_RESULT "result"
 
+// What a device does; and a range of the program's that may overlap others.
+enum operation_kind { OPERATION_KERNEL, OPERATION_COPY, OPERATION_RANGE, OPERATION_KINDS };
+
+#define ARG_BYTES "bytes"
+// Of a kernel: how many groups it has, and the size of each.
+#define ARG_SHAPE "grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z"
+#define COPY_TO_DEVICE "host to device"
+#define COPY_TO_HOST "device to host"
+#define COPY_ON_DEVICE "device to device"
+#define COPY_ON_HOST "host to host"
+
+#define SOURCE_MARKER "marker"
 #define SOURCE_IO "io"
 #define SOURCE_MPI "mpi"
 #define SOURCE_OPENMP "openmp"

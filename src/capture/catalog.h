@@ -20,6 +20,7 @@ enum function_kind {
     FUNCTION_PROGRESS,
     FUNCTION_WAIT, // on the timeline only
     FUNCTION_PYTHON,
+    FUNCTION_OPERATION, // of a device
 };
 
 // Whatever gets a row in the functions view. It is identified by its name, module and kind.
@@ -43,7 +44,8 @@ struct stack_item {
     uint64_t caller, location;
 };
 
-enum track_kind { TRACK_SYSTEM, TRACK_PROCESS, TRACK_THREAD };
+// A queue belongs to a process. Its `command` names its device, and its `api` what it is used by.
+enum track_kind { TRACK_SYSTEM, TRACK_PROCESS, TRACK_THREAD, TRACK_QUEUE };
 
 struct track_item {
     uint64_t parent, kind, name, command, pid, tid;
@@ -53,6 +55,7 @@ struct track_item {
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
     uint64_t rank, ranks; // of a process in its MPI job; no ranks if it is in none
     uint64_t read_bytes, written_bytes, fetched_bytes; // of a thread, as the kernel counts them
+    uint64_t api;
 };
 
 struct counter_item {
@@ -129,27 +132,35 @@ struct visits_item {
     uint64_t experiment, point, is_latency, leads, count, time_ns;
 };
 
+// The operations of one name on one queue. Their delays are from launch to start, where known.
+struct work_item {
+    uint64_t track, function, kind;
+    uint64_t count, total_ns, min_ns, max_ns, squared_deviations;
+    uint64_t bytes, delayed_count, delay_ns;
+};
+
 // X(kind, type, table, fields). A letter for each leading field says what it refers to: an item of
 // the kind with that letter, an earlier item of its own kind (<), a string (") or nothing (-).
-#define ITEM_KINDS(X)                        \
-    X(MODULE, module, 'm', "\"\"\"")         \
-    X(FUNCTION, function, 'f', "\"m-\"--\"") \
-    X(FRAME, frame, 'r', "<f\"")             \
-    X(LOCATION, location, 'l', "m-r")        \
-    X(STACK, stack, 's', "<l")               \
-    X(TRACK, track, 't', "<-\"\"")           \
-    X(COUNTER, counter, 'c', "t\"\"")        \
-    X(NODE, node, 'n', "<tf")                \
-    X(WEIGHT, weight, 'w', "tns")            \
-    X(COVERAGE, coverage, 'v', "f\"")        \
-    X(FACT, fact, 'a', "\"-\"")              \
-    X(NOTE, note, 'o', "\"")                 \
-    X(AMOUNT, amount, 'u', "tns\"")          \
-    X(TALLY, tally, 'y', "t-f\"\"s")         \
-    X(FILE, file, 'i', "t\"\"\"s")           \
-    X(PLACE, place, 'p', "\"m--\"")          \
-    X(EXPERIMENT, experiment, 'e', "\"")     \
-    X(VISITS, visits, 'x', "ef")
+#define ITEM_KINDS(X)                                  \
+    X(MODULE, module, 'm', "\"\"\"")                   \
+    X(FUNCTION, function, 'f', "\"m-\"--\"")           \
+    X(FRAME, frame, 'r', "<f\"")                       \
+    X(LOCATION, location, 'l', "m-r")                  \
+    X(STACK, stack, 's', "<l")                         \
+    X(TRACK, track, 't', "<-\"\"------------------\"") \
+    X(COUNTER, counter, 'c', "t\"\"")                  \
+    X(NODE, node, 'n', "<tf")                          \
+    X(WEIGHT, weight, 'w', "tns")                      \
+    X(COVERAGE, coverage, 'v', "f\"")                  \
+    X(FACT, fact, 'a', "\"-\"")                        \
+    X(NOTE, note, 'o', "\"")                           \
+    X(AMOUNT, amount, 'u', "tns\"")                    \
+    X(TALLY, tally, 'y', "t-f\"\"s")                   \
+    X(FILE, file, 'i', "t\"\"\"s")                     \
+    X(PLACE, place, 'p', "\"m--\"")                    \
+    X(EXPERIMENT, experiment, 'e', "\"")               \
+    X(VISITS, visits, 'x', "ef")                       \
+    X(WORK, work, 'k', "tf")
 
 #define ITEM_KIND_NAME(kind, ...) ITEM_##kind,
 enum item_kind { ITEM_KINDS(ITEM_KIND_NAME) ITEM_KIND_COUNT };

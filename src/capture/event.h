@@ -23,6 +23,7 @@ enum event_kind {
     EVENT_LOSS,    // value: how many events were dropped
     EVENT_CLOSE,   // the thread ends, or runs a new program on `value` bytes of stack below sp
     EVENT_CHARGE,  // id: a sample's stack, or 0 for the innermost slice. arguments: amounts
+    EVENT_OPERATION, // id: its function. arguments: see operation.h. The time is that of its report
     EVENT_KINDS,
 };
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "capture/facts.h"
+#include "capture/operation.h"
 
 static uint64_t overlap_ns(const struct totals *totals, uint64_t start_ns, uint64_t end_ns)
 {
@@ -83,23 +84,52 @@ static void on_close(void *context, uint32_t track, struct slice *slice, struct 
     node_edit(totals->catalog, slice->node)->total_ns += net_ns;
 }
 
+// Welford's update, which a sum of squares would lose to rounding.
+static uint64_t add_deviation(uint64_t squared_deviations, uint64_t count, uint64_t sum_ns,
+                              uint64_t ns)
+{
+    double distance = (double)ns * (double)count - (double)sum_ns;
+    return count ? double_bits(double_from_bits(squared_deviations) +
+                               distance * distance / ((double)count * (double)(count + 1)))
+                 : 0;
+}
+
 static void on_finish(void *context, const struct slice *slice)
 {
     if (!slice->counted)
         return;
     struct node_item *node = node_edit(((struct totals *)context)->catalog, slice->node);
     uint64_t ns = slice->earlier_ns, before = node->finished_calls++;
-    if (before) {
-        // Welford's update, which a sum of squares would lose to rounding.
-        double distance = (double)ns * (double)before - (double)node->finished_ns;
-        node->squared_deviations =
-            double_bits(double_from_bits(node->squared_deviations) +
-                        distance * distance / ((double)before * (double)(before + 1)));
-    }
+    node->squared_deviations =
+        add_deviation(node->squared_deviations, before, node->finished_ns, ns);
     node->min_ns = before ? MIN(node->min_ns, ns) : ns;
     node->max_ns = MAX(node->max_ns, ns);
     node->finished_ns += ns;
     node->open_tails += slice->open_tail;
+}
+
+static void add_operation(struct totals *totals, const struct event *event)
+{
+    struct operation operation = operation_read(event);
+    if (!in_range(totals, operation.start_ns))
+        return;
+    uint64_t key = key_pair(event->track, event->id * OPERATION_KINDS + operation.kind),
+             id = map_get(&totals->works, key), ns = operation.duration_ns;
+    if (!id)
+        map_put(&totals->works, key,
+                id = work_add(totals->catalog, (struct work_item){event->track, event->id,
+                                                                  operation.kind, .min_ns = ns}));
+    struct work_item *work = work_edit(totals->catalog, id);
+    work->squared_deviations =
+        add_deviation(work->squared_deviations, work->count++, work->total_ns, ns);
+    work->total_ns += ns;
+    work->min_ns = MIN(work->min_ns, ns);
+    work->max_ns = MAX(work->max_ns, ns);
+    work->delayed_count += operation.id != 0;
+    work->delay_ns += operation.delay_ns;
+    struct argument argument;
+    for (struct cursor in = cursor_over(operation.arguments); argument_read(&in, &argument);)
+        work->bytes += argument.type == ARGUMENT_AMOUNT ? argument.value : 0;
 }
 
 static void add_weight(struct totals *totals, const struct event *event)
@@ -166,6 +196,8 @@ static void take(void *context, const struct event *event)
     nesting_take(&totals->nesting, event);
     if (event->kind == EVENT_SAMPLE || event->kind == EVENT_BLOCKED) {
         add_weight(totals, event);
+    } else if (event->kind == EVENT_OPERATION) {
+        add_operation(totals, event);
     } else if (event->kind == EVENT_COUNTER) {
         take_counter(totals, event);
     } else if (event->kind == EVENT_INSTANT && in_range(totals, event->ns)) {
@@ -182,7 +214,7 @@ static void take(void *context, const struct event *event)
 
 void totals_forget(struct catalog *catalog)
 {
-    static const enum item_kind kinds[] = {ITEM_NODE, ITEM_WEIGHT, ITEM_AMOUNT};
+    static const enum item_kind kinds[] = {ITEM_NODE, ITEM_WEIGHT, ITEM_AMOUNT, ITEM_WORK};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         catalog->tables[kinds[i]].count = 0;
         catalog->tables[kinds[i]].fields.count = 0;
@@ -225,4 +257,5 @@ void totals_end(struct totals *totals, uint64_t end_ns)
     map_free(&totals->roots);
     map_free(&totals->weights);
     map_free(&totals->amounts);
+    map_free(&totals->works);
 }

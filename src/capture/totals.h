@@ -1,4 +1,4 @@
-// Sums events into the catalog's nodes, weights, amounts and counters.
+// Sums events into the catalog's nodes, weights, amounts, works and counters.
 #pragma once
 #include "capture/merger.h"
 #include "capture/nesting.h"
@@ -12,7 +12,7 @@ struct totals {
     struct catalog *catalog;
     uint64_t from_ns, to_ns;
     struct nesting nesting;
-    struct map nodes, roots, weights, amounts;
+    struct map nodes, roots, weights, amounts, works;
     VEC(struct held_value) held;
 };
 

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "base/escape.h"
 #include "base/files.h"
 
 void complain(const char *format, ...)
@@ -12,7 +13,8 @@ void complain(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "kymo: %s\n", line);
+    SCOPED_MEMORY char *whole = text_format("kymo: %s", line);
+    print_line(stderr, whole);
 }
 
 struct error *agent_locate(char **path)

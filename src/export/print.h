@@ -16,7 +16,7 @@ table_printer print_text, print_csv, print_json;
 // "" means text.
 MUST_USE struct error *printer_find(const char *format, table_printer **printer);
 
-// With its quotes, and valid whatever the bytes are.
+// With its quotes, and valid whatever the bytes are, even inside a script element.
 void print_json_string(FILE *out, const char *text);
 
 // 0 unless it is a terminal.

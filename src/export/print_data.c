@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/escape.h"
 #include "export/print.h"
 
 struct error *printer_find(const char *format, table_printer **printer)
@@ -29,16 +30,20 @@ static void print_value(FILE *out, const struct cell *cell,
         fprintf(out, "%" PRIu64, cell->number);
 }
 
+// A spreadsheet would take a cell that begins like a formula for one, even in quotes.
 static void print_csv_string(FILE *out, const char *text)
 {
-    if (!strpbrk(text, ",\"\r\n")) {
-        fputs(text, out);
-        return;
+    SCOPED_BUFFER(cell);
+    buffer_print(&cell, "%s", *text && strchr("=+-@\t\r", *text) ? "'" : "");
+    escape_as_utf8(&cell, text);
+    const char *quote = strpbrk(text, ",\"\r\n") ? "\"" : "";
+    fputs(quote, out);
+    for (const char *at = buffer_text(&cell); *at; at++) {
+        if (*at == '"')
+            fputc_unlocked('"', out);
+        fputc_unlocked(*at == '\033' ? '?' : *at, out);
     }
-    fputc('"', out);
-    for (; *text; text++)
-        fprintf(out, *text == '"' ? "%c\"" : "%c", *text);
-    fputc('"', out);
+    fputs(quote, out);
 }
 
 void print_csv(FILE *out, const struct table *table, UNUSED struct print_options options)
@@ -54,36 +59,18 @@ void print_csv(FILE *out, const struct table *table, UNUSED struct print_options
     }
 }
 
-// The length of the well-formed UTF-8 character at `text`, or 0.
-static size_t character_bytes(const uint8_t *text)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    size_t size = *text < 0x80   ? 1
-                  : *text < 0xc0 ? 0
-                  : *text < 0xe0 ? 2
-                  : *text < 0xf0 ? 3
-                  : *text < 0xf8 ? 4
-                                 : 0;
-    uint32_t code = *text & (0xffu >> (size + 1));
-    for (size_t i = 1; i < size; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3fu);
-    }
-    return code < least[size] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? 0 : size;
-}
-
 void print_json_string(FILE *out, const char *text)
 {
     fputc('"', out);
     for (const uint8_t *at = (const uint8_t *)text; *at;) {
-        size_t size = character_bytes(at);
+        size_t size = character_bytes((const char *)at);
         if (!size)
             fputs("\\ufffd", out);
         else if (*at == '"' || *at == '\\')
             fprintf(out, "\\%c", *at);
-        else if (*at < ' ')
-            fprintf(out, "\\u%04x", *at);
+        else if (*at < ' ' || *at == 0x7f || (*at == 0xc2 && at[1] < 0xa0) ||
+                 (*at == '<' && (at[1] == '/' || at[1] == '!')))
+            fprintf(out, "\\u%04x", at[size - 1]);
         else
             fwrite_unlocked(at, 1, size, out);
         at += MAX(size, 1);

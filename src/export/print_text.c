@@ -3,6 +3,7 @@
 #include <math.h>
 #include <sys/ioctl.h>
 
+#include "base/escape.h"
 #include "base/files.h"
 #include "base/units.h"
 #include "export/print.h"
@@ -36,8 +37,7 @@ static void format_cell(struct buffer *out, const struct cell *cell)
     double value = is_real ? cell->real : (double)cell->number;
     enum value_type type = cell->unit ? cell->unit : cell->type;
     if (type == VALUE_TEXT)
-        for (const char *at = cell->text; *at; at++)
-            buffer_fixed(out, (uint8_t)*at < ' ' ? '?' : (uint8_t)*at, 1);
+        escape_for_terminal(out, cell->text);
     else if (type == VALUE_FLAG)
         buffer_print(out, cell->number ? "yes" : "no");
     else if (type == VALUE_ID)

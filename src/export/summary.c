@@ -29,10 +29,12 @@ static void print_heading(struct page *page, const struct table *health)
     const struct catalog *catalog = profile->parts.items[0].catalog;
     const char *command = fact_text(catalog, FACT_COMMAND);
     size_t shown = MIN(strcspn(command, "\n"), COMMAND_WIDTH);
-    fprintf(page->out, "kymo: %.*s%s\n%s wall, %s CPU, %" PRIu64 " process%s, %" PRIu64 " thread%s",
-            (int)shown, command, command[shown] ? "..." : "", format_ns((double)page->wall_ns).text,
-            format_ns((double)profile_cpu_ns(profile)).text, counts[0], counts[0] == 1 ? "" : "es",
-            counts[1], counts[1] == 1 ? "" : "s");
+    SCOPED_MEMORY char *title =
+        text_format("kymo: %.*s%s", (int)shown, command, command[shown] ? "..." : "");
+    print_line(page->out, title);
+    fprintf(page->out, "%s wall, %s CPU, %" PRIu64 " process%s, %" PRIu64 " thread%s",
+            format_ns((double)page->wall_ns).text, format_ns((double)profile_cpu_ns(profile)).text,
+            counts[0], counts[0] == 1 ? "" : "es", counts[1], counts[1] == 1 ? "" : "s");
     if (fact_value(catalog, FACT_SAMPLING_HZ))
         fprintf(page->out, ", %" PRIu64 " sample%s (%s)", counts[2], counts[2] == 1 ? "" : "s",
                 fact_text(catalog, FACT_TRIGGER));
@@ -55,7 +57,7 @@ static bool is_in_group(const struct table *functions, const struct table_row *r
     const struct cell *source = cell_named(functions, row, "source");
     return cell_named(functions, row, "calls")->type != VALUE_NONE &&
            (!source->type || text_equal(source->text, "kokkos") ||
-            text_equal(source->text, "python")) &&
+            text_equal(source->text, SOURCE_MARKER) || text_equal(source->text, "python")) &&
            is_code == (group == GROUP_TRACED);
 }
 
@@ -179,6 +181,8 @@ void summary_print(FILE *out, const struct profile *whole)
         print_coverage(&page);
     }
     SCOPED(text_vec_free) text_vec notes = profile_notes(profile);
-    VEC_EACH (note, notes)
-        fprintf(out, "%snote: %s\n", note == notes.items ? "\n" : "", *note);
+    VEC_EACH (note, notes) {
+        fputs(note == notes.items ? "\nnote: " : "note: ", out);
+        print_line(out, *note);
+    }
 }

@@ -1,6 +1,7 @@
 // What the parts of the summary share. Each part is an excerpt of a view.
 #pragma once
 #include "analysis/profile.h"
+#include "base/escape.h"
 #include "export/print.h"
 
 #define DEFAULT_WIDTH 120u
@@ -29,7 +30,8 @@ static inline void print_part(const struct page *page, const char *title, const 
 {
     if (!table->rows.count)
         return;
-    fprintf(page->out, "\n%s\n", title);
+    fputc('\n', page->out);
+    print_line(page->out, title);
     unsigned width = terminal_width(page->out);
     print_text(page->out, table,
                (struct print_options){.is_excerpt = true, .width = width ? width : DEFAULT_WIDTH});

@@ -1,6 +1,7 @@
 // The summary's parts on I/O, MPI, OpenMP, locks, the heap and counters.
 #include <inttypes.h>
 
+#include "analysis/devices.h"
 #include "analysis/mpi.h"
 #include "analysis/views.h"
 #include "bare/text.h"
@@ -98,12 +99,33 @@ static void print_files(const struct page *page, double notable_ns)
             : "total_ns opens reads read_bytes writes written_bytes metadata_pct times_read path");
 }
 
+static void print_idle_devices(const struct page *page)
+{
+    const device_use_vec *devices = profile_devices(page->profile);
+    for (const struct device_use *device = devices->items;
+         devices->count && device < devices->items + MIN(devices->count, RANK_ROWS); device++) {
+        SCOPED_MEMORY char *line =
+            text_format("%s was busy for %.0f%% of %s%s%s.", device->name,
+                        100 * (double)device->busy_ns / (double)MAX(device->span_ns, 1),
+                        format_ns((double)device->span_ns).text,
+                        device->causes.count ? ", and idle mostly during " : "",
+                        device->causes.count
+                            ? page->profile->functions.items[device->causes.items->function].name
+                            : "");
+        print_line(page->out, line);
+    }
+}
+
 void summary_print_sources(const struct page *page)
 {
     double notable_ns = NOTABLE_SHARE * (double)page->wall_ns;
-    SCOPED(table_free) struct table regions = {0}, locks = {0}, heap = {0};
+    SCOPED(table_free) struct table gpu = {0}, regions = {0}, locks = {0}, heap = {0};
     print_files(page, notable_ns);
     print_mpi(page);
+    view_gpu(page->profile, &gpu);
+    print_excerpt(page, "GPU", &gpu, NULL, 0, RANK_ROWS,
+                  "total_ns calls mean_ns bytes_per_s kind name");
+    print_idle_devices(page);
     view_openmp(page->profile, &regions);
     print_excerpt(page, "OpenMP regions", &regions, "total_ns", notable_ns, OTHER_ROWS,
                   "total_ns calls threads wait_share_pct imbalance_ns name");

@@ -36,6 +36,7 @@ static const struct {
     [FAILURE_MPI_UNKNOWN] =
         {false,
          "MPI calls have no ranks, bytes or waits: the library is neither Open MPI nor like MPICH"},
+    [FAILURE_DEVICE_DROPPED] = {true, "the GPU vendor's tracer dropped some kernels or copies"},
     [FAILURE_PYTHON] = {false, "Python calls were not traced: it takes CPython 3.8 or newer, with "
                                "the GIL and a free sys.monitoring tool id"},
 };

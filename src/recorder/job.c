@@ -164,6 +164,9 @@ struct agent_options job_agent_options(const struct settings *settings, const st
                                  : 0,
         .lock_waits = settings->locks != LOCKS_OFF,
         .lock_calls = settings->locks == LOCKS_ALL,
+        .gpu = settings->gpu,
+        .gpu_hsa = settings->gpu_hsa,
+        .offers_tools = settings->gpu || settings->kokkos,
         .causal = settings->causal,
         .hooks_locks = settings->locks != LOCKS_OFF || settings->causal,
         .passes_every_lock = settings->locks == LOCKS_ALL || settings->causal,
@@ -178,6 +181,8 @@ struct agent_options job_agent_options(const struct settings *settings, const st
         .python_lines = settings->python_lines,
         .trigger = {.type = PERF_TYPE_SOFTWARE, .config = {PERF_COUNT_SW_TASK_CLOCK}},
     };
+    text_append(options.gpu_counters, options.gpu_counters + sizeof options.gpu_counters,
+                settings->gpu_counters);
     options.trigger_period = options.sample_period_ns;
     struct error *refusal = counters_choose(settings, &options);
     refusal = refusal ? refusal : job_pack_filters(settings, &options);

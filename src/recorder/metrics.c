@@ -5,6 +5,7 @@
 
 #include "bare/sys.h"
 #include "base/files.h"
+#include "recorder/gpu_metrics.h"
 #include "recorder/processes.h"
 #include "recorder/procfs.h"
 #include "recorder/tallies.h"
@@ -260,8 +261,8 @@ void metrics_read_process(struct recorder *recorder, struct process *process)
 }
 
 // With `from_zero`, it counts from its first value.
-static void set_for_system(struct recorder *recorder, const char *name, const char *unit,
-                           double value, bool from_zero)
+void metrics_set_for_system(struct recorder *recorder, const char *name, const char *unit,
+                            double value, bool from_zero)
 {
     uint64_t key = hash_bytes(name, strlen(name)), index = map_get(&recorder->system_gauges, key);
     if (!index) {
@@ -294,7 +295,7 @@ static void read_network(struct recorder *recorder)
                                               columns[i].name)
                                 : NULL;
             if (name)
-                set_for_system(recorder, name, columns[i].unit, value, true);
+                metrics_set_for_system(recorder, name, columns[i].unit, value, true);
         }
     }
 }
@@ -302,7 +303,7 @@ static void read_network(struct recorder *recorder)
 static void set_frequency(struct recorder *recorder, long processor, double megahertz)
 {
     SCOPED_MEMORY char *name = text_format("cpu%ld.frequency", processor);
-    set_for_system(recorder, name, "MHz", round(megahertz), false);
+    metrics_set_for_system(recorder, name, "MHz", round(megahertz), false);
 }
 
 // Rarely, since asking can interrupt every processor.
@@ -333,6 +334,7 @@ void metrics_read_system(struct recorder *recorder)
     if (!recorder->settings->process_sampling_freq)
         return;
     read_network(recorder);
+    gpu_metrics_read(recorder);
     if (ns >= recorder->frequencies_read_ns + FREQUENCY_PERIOD_NS) {
         recorder->frequencies_read_ns = ns;
         read_frequencies(recorder);

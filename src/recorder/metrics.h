@@ -3,6 +3,9 @@
 #include "recorder/state.h"
 
 void metrics_read_system(struct recorder *recorder);
+// With `from_zero`, it is counted from its first value.
+void metrics_set_for_system(struct recorder *recorder, const char *name, const char *unit,
+                            double value, bool from_zero);
 void metrics_read_process(struct recorder *recorder, struct process *process);
 
 // The last values, which the agent sends because /proc no longer has them.

@@ -8,6 +8,7 @@
 #include "recorder/jit.h"
 #include "recorder/metrics.h"
 #include "recorder/procfs.h"
+#include "recorder/queues.h"
 #include "recorder/tallies.h"
 #include "recorder/watcher.h"
 
@@ -157,6 +158,7 @@ static void end_image(struct recorder *recorder, struct process *process)
         return;
     drain_process(recorder, process);
     tallies_take_last(recorder, process);
+    queues_end(recorder, process);
     VEC_EACH (thread, space->threads)
         thread_end(recorder, process, *thread,
                    process->exit_ns ? process->exit_ns : recorder_now_ns(recorder));

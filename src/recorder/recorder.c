@@ -15,6 +15,7 @@
 #include "recorder/drain.h"
 #include "recorder/experiments.h"
 #include "recorder/file_totals.h"
+#include "recorder/gpu_metrics.h"
 #include "recorder/members.h"
 #include "recorder/metrics.h"
 #include "recorder/module_files.h"
@@ -360,6 +361,7 @@ static void recorder_free(struct recorder *recorder)
 {
     module_files_free(recorder);
     file_totals_free(recorder);
+    gpu_metrics_free(recorder);
     selection_free(&recorder->selection);
     struct map *maps[] = {&recorder->processes_by_pid, &recorder->jump_targets,
                           &recorder->locations,        &recorder->stacks,
@@ -389,6 +391,7 @@ static struct error *recorder_close(struct recorder *recorder)
     processes_reap(recorder, true);
     uint64_t end_ns = recorder_now_ns(recorder);
     metrics_read_system(recorder);
+    gpu_metrics_check_choice(recorder);
     if (settings_want_probes(recorder->settings) && !recorder->settings->causal &&
         !fact_value(recorder->catalog, FACT_FUNCTIONS_FOUND))
         catalog_note(recorder->catalog, NOTE_NOTHING_SELECTED);

@@ -1,17 +1,18 @@
 #include "recorder/records.h"
 
+#include "capture/operation.h"
 #include "recorder/experiments.h"
 #include "recorder/file_totals.h"
 #include "recorder/metrics.h"
 #include "recorder/processes.h"
+#include "recorder/queues.h"
 #include "recorder/stacks.h"
 #include "recorder/watcher.h"
 #include "recorder/wire_names.h"
 
-static struct bytes convert_arguments(struct recorder *recorder, struct process *process,
-                                      struct bytes payload)
+static struct bytes append_arguments(struct recorder *recorder, struct process *process,
+                                     struct bytes payload)
 {
-    recorder->arguments.count = 0;
     for (struct cursor in = cursor_over(payload); cursor_left(&in);) {
         struct record_argument wire;
         if (cursor_left(&in) < sizeof wire)
@@ -33,6 +34,38 @@ static struct bytes convert_arguments(struct recorder *recorder, struct process 
             argument_write(&recorder->arguments, &argument);
     }
     return buffer_bytes(&recorder->arguments);
+}
+
+static struct bytes convert_arguments(struct recorder *recorder, struct process *process,
+                                      struct bytes payload)
+{
+    recorder->arguments.count = 0;
+    return append_arguments(recorder, process, payload);
+}
+
+static bool take_operation(struct recorder *recorder, struct process *process, struct bytes payload,
+                           struct event *event)
+{
+    struct record_operation header;
+    if (!event->id || !ELF_ITEM(payload, 0, &header) || header.kind >= OPERATION_KINDS)
+        return false;
+    struct stream *stream = queue_stream(recorder, process, &header);
+    // A stream cannot go back in time, and the start is coded against the time that it takes.
+    event->ns = MAX(event->ns, stream->encoder.last_ns);
+    recorder->arguments.count = 0;
+    operation_write(&recorder->arguments,
+                    &(struct operation){header.kind, header.id,
+                                        timebase_ns(&recorder->time, header.launch_ticks) +
+                                            (uint64_t)header.delay_ns,
+                                        header.duration_ns,
+                                        header.id ? (uint64_t)header.delay_ns : 0,
+                                        queue_launcher(process, header.launcher_tid)},
+                    event->ns);
+    event->arguments = append_arguments(
+        recorder, process,
+        (struct bytes){payload.data + sizeof header, payload.size - sizeof header});
+    stream_emit(&recorder->writer, stream, event);
+    return true;
 }
 
 // In a stream of its own: different threads' records are not read in the order of time.
@@ -163,7 +196,7 @@ bool record_take(struct recorder *recorder, struct process *process,
         [RECORD_DETAIL] = EVENT_DETAIL,   [RECORD_WHOLE] = EVENT_BEGIN,
         [RECORD_DEMOTED] = EVENT_DEMOTED, [RECORD_CHARGE] = EVENT_CHARGE,
         [RECORD_SAMPLE] = EVENT_SAMPLE,   [RECORD_BLOCKED] = EVENT_BLOCKED,
-        [RECORD_SWITCH] = EVENT_SWITCH,
+        [RECORD_SWITCH] = EVENT_SWITCH,   [RECORD_OPERATION] = EVENT_OPERATION,
     };
     enum record_kind kind = record_kind(record);
     uint32_t id = record_id(record);
@@ -189,6 +222,9 @@ bool record_take(struct recorder *recorder, struct process *process,
         event.id = name_id(recorder, process, id, USE_REGION);
         return kind == RECORD_WHOLE ? take_whole(recorder, process, origin, ticks, payload, &event)
                                     : take_demoted(recorder, process, &event);
+    case RECORD_OPERATION:
+        event.id = name_id(recorder, process, id, USE_REGION);
+        return take_operation(recorder, process, payload, &event);
     case RECORD_COUNTER:
         event.id = name_id(recorder, process, id, USE_COUNTER);
         sound = event.id && ELF_ITEM(payload, 0, &event.value);

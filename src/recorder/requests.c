@@ -157,6 +157,9 @@ static void take_request(struct recorder *recorder, struct process *process, str
         VEC_PUSH(recorder->waiting, {NULL, process->pid, process->space.generation, shared});
         recorder->flush_requested = true;
         break;
+    case REQUEST_NOTE:
+        catalog_note(recorder->catalog, "%s", elf_string(text, 0));
+        break;
     case REQUEST_FINISH:
         recorder->farewell = shared;
         break;

@@ -106,6 +106,7 @@ struct address_space {
     VEC(struct mapping) mappings;
     struct map locations, names;          // by address, and by place in the arena
     struct map variables, tallies, files; // likewise
+    struct map queues, launchers;         // streams, by their names; tracks, by tid
     uint64_t failures[FAILURE_KINDS], sampling_ticks;
     struct allowance allowance;
     size_t next_watched, next_measured;
@@ -161,6 +162,7 @@ struct recorder { // NOLINT(clang-analyzer-optin.performance.Padding): there is 
     struct buffer scratch, arguments;
     struct file_state io;
     struct experiments *experiments;
+    struct gpu_sensors *sensors;
     uint64_t first_start_ns, last_exit_ns;
 
     uint32_t system_track;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "binary/names.h"
 #include "recorder/module_files.h"
 #include "recorder/processes.h"
 #include "recorder/requests.h"
@@ -22,6 +23,13 @@ static const struct {
     [NAME_KOKKOS] = {FUNCTION_REGION, "kokkos"},
     [NAME_IO] = {FUNCTION_CODE, SOURCE_IO},
     [NAME_PYTHON] = {FUNCTION_PYTHON, "python"},
+    [NAME_OPENCL] = {FUNCTION_CODE, "opencl"},
+    [NAME_CUDA] = {FUNCTION_CODE, "cuda"},
+    [NAME_HIP] = {FUNCTION_CODE, "hip"},
+    [NAME_HSA] = {FUNCTION_CODE, "hsa"},
+    [NAME_COLLECTIVE] = {FUNCTION_CODE, "nccl"},
+    [NAME_MARKER] = {FUNCTION_REGION, SOURCE_MARKER},
+    [NAME_OPERATION] = {FUNCTION_OPERATION, "gpu"},
 };
 
 static uint32_t counter_named(struct recorder *recorder, struct process *process, const char *text)
@@ -76,6 +84,9 @@ static uint32_t function_named(struct recorder *recorder, struct process *proces
     struct catalog *catalog = recorder->catalog;
     enum function_kind kind = categories[name->category].kind;
     const struct mapping *mapping = name->address ? mapping_around(process, name->address) : NULL;
+    SCOPED_MEMORY char *demangled =
+        kind == FUNCTION_OPERATION && text_after(text, "_Z") ? name_readable(text) : NULL;
+    text = demangled ? demangled : text;
     if (use == USE_INSTANT && kind != FUNCTION_PROGRESS)
         kind = FUNCTION_INSTANT;
     uint32_t function =

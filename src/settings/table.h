@@ -45,6 +45,18 @@
       "record OpenMP regions, tasks and barriers") \
     X(SWITCH, kokkos, "kokkos", "", FOR_RECORDING, "true", "", \
       "record Kokkos kernels, regions and allocations") \
+    X(SWITCH, gpu, "gpu", "", FOR_RECORDING, "true", "", \
+      "record OpenCL, CUDA and ROCm calls, kernels, copies and ranges") \
+    X(SWITCH, gpu_hsa, "gpu-hsa", "", FOR_RECORDING, "false", "", \
+      "also the calls and copies of HSA, below HIP") \
+    X(TEXT, gpu_counters, "gpu-counters", "", FOR_RECORDING, "", "LIST", \
+      "read these hardware counters for each ROCm kernel") \
+    X(TEXT, gpu_devices, "gpu-devices", "", FOR_RECORDING, "auto", "auto|all|none|LIST", \
+      "whose metrics to read, by number or PCI address; auto is all, once the program loads a GPU runtime") \
+    X(TEXT, sysfs, "sysfs", "", FOR_RECORDING, "/sys", "PATH", \
+      "where amdgpu's sensors are found") \
+    X(CHOICE, gpu_links, "gpu-links", "", FOR_RECORDING | FOR_EXPORTING, "correlation", "correlation|flows", \
+      "how a Perfetto trace joins device work to calls; flows serves viewers before v55") \
     X(SWITCH, heap, "heap", "", FOR_RECORDING, "false", "", \
       "count every allocation by its stack") \
     X(TEXT, metrics, "metrics", "", FOR_RECORDING, "", "LIST", \

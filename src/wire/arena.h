@@ -30,6 +30,7 @@ enum failure {
     FAILURE_OPENMP_BODIES,    // more regions and tasks than can be told apart
     FAILURE_MPI_UNKNOWN,      // an MPI of neither family
     FAILURE_PYTHON,           // an interpreter that cannot be traced
+    FAILURE_DEVICE_DROPPED,   // a vendor's tracer had no room for records
     FAILURE_KINDS,
 };
 
@@ -46,6 +47,7 @@ struct arena_header {
     uint64_t failures[FAILURE_KINDS];
     uint64_t stopped_since_ticks; // by the user API; 0 while the process is recorded
     uint64_t probe_milliticks;    // what one probe costs; 0 until it has been measured
+    int64_t operations_due;       // launched on a device, and not reported yet
     uint64_t sampling_ticks;      // spent taking samples
 };
 

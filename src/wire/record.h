@@ -42,9 +42,10 @@ enum record_kind {
     RECORD_USAGE,        // id: enum usage_scope. struct record_usage follows
     RECORD_SWITCH,       // id: switch flags
     RECORD_TAIL_TARGET,  // the header holds where the tail jump of the next probe goes
-    RECORD_WHOLE,   // a slice; the time is its start. Its length follows as an argument, and then
-                    // others
-    RECORD_DEMOTED, // id: a name whose calls are no longer reported
+    RECORD_WHOLE,     // a slice; the time is its start. Its length follows as an argument, and then
+                      // others
+    RECORD_DEMOTED,   // id: a name whose calls are no longer reported
+    RECORD_OPERATION, // id: a name. struct record_operation follows, and then arguments
     RECORD_KINDS,
 };
 
@@ -110,6 +111,13 @@ enum name_category {
     NAME_KOKKOS,
     NAME_IO,
     NAME_PYTHON, // its name, module, file and line, with separators
+    NAME_OPENCL,
+    NAME_CUDA,
+    NAME_HIP,
+    NAME_HSA,
+    NAME_COLLECTIVE,
+    NAME_MARKER,
+    NAME_OPERATION, // a symbol, for a kernel
     NAME_CATEGORIES,
 };
 
@@ -169,6 +177,17 @@ enum {
 struct record_stack {
     uint64_t weight_ns;
     uint64_t addresses[]; // innermost first; each lies inside its instruction or call
+};
+
+// See struct source_operation.
+struct record_operation {
+    uint64_t id, launch_ticks;
+    int64_t delay_ns;
+    uint64_t duration_ns;
+    arena_ref api, device, queue;
+    uint32_t kind;
+    int32_t launcher_tid;
+    uint32_t unused[3];
 };
 
 struct record_thread {

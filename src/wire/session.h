@@ -89,6 +89,8 @@ struct agent_options {
     bool start_stopped;
     bool follow_children;
     bool lock_waits, lock_calls, mpi, openmp, kokkos, heap, io;
+    bool gpu, gpu_hsa, offers_tools;
+    char gpu_counters[512];
     bool causal;
     bool hooks_locks, passes_every_lock; // for the sources above, or for delays
     bool python, python_c_calls, python_arguments, python_lines;
@@ -133,6 +135,7 @@ enum request_kind {
     REQUEST_EXEC,           // text: the path. outcome: enum loadable
     REQUEST_EXEC_FAILED,
     REQUEST_FINISH, // the first process of a standalone run is about to exit
+    REQUEST_NOTE,   // text: a sentence for the user
     REQUEST_FLUSH,  // the whole job may be about to be killed
 };
 

@@ -14,7 +14,8 @@ struct packets {
     uint64_t written_bytes;
     struct map taken_ids; // of processes and threads
     uint32_t spare_ids;
-    uint32_t sequences;
+    uint32_t sequences, devices;
+    bool has_extensions;
     uint64_t uuids;
     struct map interned; // by sequence, table and id
 };

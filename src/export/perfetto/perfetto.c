@@ -8,6 +8,7 @@
 #include "capture/nesting.h"
 #include "capture/replay.h"
 #include "export/exporters.h"
+#include "export/perfetto/devices.h"
 #include "export/perfetto/slices.h"
 
 #define MAX_ATTEMPTS 6
@@ -95,6 +96,8 @@ static void take_event(void *context, const struct event *event)
         trace_write_sample(&work->trace, event);
     if (event->kind == EVENT_SAMPLE || event->kind == EVENT_BLOCKED)
         extend_chart(work, event);
+    else if (event->kind == EVENT_OPERATION)
+        devices_write_operation(&work->trace, event);
     else if (event->kind == EVENT_COUNTER)
         trace_write_counter(&work->trace, event);
     else if (event->kind == EVENT_INSTANT || event->kind == EVENT_DETAIL ||
@@ -144,6 +147,7 @@ static void write_capture(struct trace trace, struct capture *capture)
     frames_complete(&capture->catalog);
     write_preamble(&work.trace, capture);
     trace_write_tracks(&work.trace);
+    devices_begin(&work.trace, capture);
     capture_replay(capture, (struct event_sink){take_event, &work});
     nesting_end(&work.nesting, capture->end_ns);
     for (struct thread_rows *rows = work.rows; rows < work.rows + tracks; rows++) {
@@ -151,6 +155,7 @@ static void write_capture(struct trace trace, struct capture *capture)
         slice_row_free(&rows->calls);
         slice_row_free(&rows->chart);
     }
+    devices_end(&work.trace);
     free(work.rows);
     VEC_FREE(work.names);
     VEC_FREE(work.trace.frames);
@@ -164,12 +169,12 @@ static uint64_t write_trace(struct export_job *job, const struct filter *filters
     packets_open(&packets, job->out);
     VEC_EACH (capture, *job->run) {
 
-        write_capture((struct trace){&packets, thinning, &capture->catalog,
-                                     &filters[capture - job->run->items], capture->shift_ns,
-                                     .host = job->run->count > 1
-                                                 ? fact_text(&capture->catalog, FACT_HOST)
-                                                 : NULL},
-                      capture);
+        write_capture(
+            (struct trace){
+                &packets, thinning, &capture->catalog, &filters[capture - job->run->items],
+                capture->shift_ns, .links_by_flows = job->settings->gpu_links == LINK_BY_FLOWS,
+                .host = job->run->count > 1 ? fact_text(&capture->catalog, FACT_HOST) : NULL},
+            capture);
     }
     packets_close(&packets);
     return packets.written_bytes;

@@ -1,5 +1,7 @@
 #include "export/perfetto/slices.h"
 
+#include "export/perfetto/devices.h"
+
 static const char *const category_names[] = {"",        "function", "region", "loop",
                                              "instant", "progress", "sample", "blocked"};
 
@@ -42,7 +44,7 @@ static ALWAYS_INLINE void write_time(struct buffer *out, struct slice_row *row, 
     row->clock_ns = MAX(row->clock_ns, ns);
 }
 
-static void write_arguments(const struct trace *trace, struct bytes arguments)
+void trace_write_arguments(struct trace *trace, struct bytes arguments)
 {
     static const unsigned fields[] = {[ARGUMENT_INT] = ANNOTATION_INT,
                                       [ARGUMENT_UINT] = ANNOTATION_UINT,
@@ -51,7 +53,9 @@ static void write_arguments(const struct trace *trace, struct bytes arguments)
                                       [ARGUMENT_AMOUNT] = ANNOTATION_UINT};
     struct buffer *out = &trace->packets->batch;
     struct argument argument;
+    bool links_work = false;
     for (struct cursor in = cursor_over(arguments); argument_read(&in, &argument);) {
+        links_work |= argument.type == ARGUMENT_SUBMITS || argument.type == ARGUMENT_AWAITS;
         // Not as a flow's end: the viewer counts an end without a start as an error.
         if (argument.type == ARGUMENT_LINK_FROM || argument.type == ARGUMENT_LINK_TO)
             proto_fixed64(out, TRACK_EVENT_FLOW, argument.value);
@@ -70,6 +74,8 @@ static void write_arguments(const struct trace *trace, struct bytes arguments)
                              argument.type == ARGUMENT_BOOL ? argument.value != 0 : argument.value);
         }
     }
+    if (links_work)
+        devices_write_links(trace, arguments);
 }
 
 static ALWAYS_INLINE void intern(const struct trace *trace, const struct slice_row *row,
@@ -107,7 +113,7 @@ static void write_named(struct trace *trace, struct slice_row *row, unsigned typ
             if (slice->category != CATEGORY_FUNCTION)
                 proto_number(out, TRACK_EVENT_CATEGORY, slice->category);
             if (arguments.size)
-                write_arguments(trace, arguments);
+                trace_write_arguments(trace, arguments);
         }
     }
 }
@@ -149,7 +155,7 @@ void slice_row_close(struct trace *trace, struct slice_row *row, uint64_t ns,
             PROTO_MESSAGE (out, PACKET_TRACK_EVENT) {
                 proto_number(out, TRACK_EVENT_TYPE, TYPE_END);
                 if (arguments.size)
-                    write_arguments(trace, arguments);
+                    trace_write_arguments(trace, arguments);
             }
         }
     }
@@ -192,7 +198,7 @@ void slice_row_mark(struct trace *trace, struct slice_row *row, const struct eve
             proto_text(out, TRACK_EVENT_NAME,
                        link ? catalog_text(trace->catalog, link) : "events lost");
             if (link) {
-                write_arguments(trace, event->arguments);
+                trace_write_arguments(trace, event->arguments);
                 continue;
             }
             PROTO_MESSAGE (out, TRACK_EVENT_ANNOTATION) {

@@ -27,6 +27,8 @@ struct trace {
     id_vec frames;
     const char *host; // NULL if the run has only one
     struct map shown_ids;
+    bool links_by_flows;
+    struct device_export *devices;
 };
 
 static inline unsigned duration_class(uint64_t ns)
@@ -64,3 +66,5 @@ uint64_t trace_shown_id(struct trace *trace, uint64_t id);
 void trace_write_tracks(struct trace *trace);
 void trace_write_sample(struct trace *trace, const struct event *event);
 void trace_write_counter(struct trace *trace, const struct event *event);
+// Inside a track event.
+void trace_write_arguments(struct trace *trace, struct bytes arguments);

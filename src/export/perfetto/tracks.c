@@ -72,7 +72,7 @@ void trace_write_tracks(struct trace *trace)
     trace->first_uuid = trace->packets->uuids;
     trace->packets->uuids += track_count(catalog) + counter_count(catalog);
     for (uint32_t id = 1; id < track_count(catalog); id++) {
-        if (!trace->filter->tracks[id])
+        if (!trace->filter->tracks[id] || track_at(catalog, id)->kind == TRACK_QUEUE)
             continue;
         PACKET (trace->packets, trace->sequence) {
             PROTO_MESSAGE (out, PACKET_TRACK) {

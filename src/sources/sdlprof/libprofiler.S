@@ -6,7 +6,7 @@
     .asciz "kymo"
     .balign 4
 1:  .ascii "export = sdlprof\nsdlprof-dir = .\ndiscard-capture = true\nquiet = true\noverhead = off\n"
-    .asciz "sampling-freq = 0\nprocess-sampling-freq = 0\nlocks = off\nmpi = no\nopenmp = no\nkokkos = no\n"
+    .asciz "sampling-freq = 0\nprocess-sampling-freq = 0\nlocks = off\nmpi = no\nopenmp = no\nkokkos = no\ngpu = no\n"
 2:  .balign 4
 
     .section .note.GNU-stack, "", @progbits

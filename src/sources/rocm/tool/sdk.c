@@ -1,0 +1,246 @@
+// Traces through rocprofiler-sdk, of ROCm 6.2 and later.
+#include "sources/rocm/tool/sdk.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#define OLDEST_VERSION 400
+#define NEWEST_VERSION 19999
+#define FIRST_WITH_ANCESTOR 10000
+#define BUFFER_BYTES MIB
+#define DESCRIPTOR_SUFFIX ".kd"
+
+enum { CALLS_HSA_CORE = 1, CALLS_HSA_AMD = 2, CALLS_HIP = 5, CALLS_CODE_OBJECT = 10 };
+enum { RECORDS_COPY = 10, RECORDS_DISPATCH = 11, CATEGORY_TRACING = 1, POLICY_LOSSLESS = 2 };
+enum { PHASE_ENTER = 1, KERNEL_REGISTERED = 2, DEVICE_GPU = 2 };
+
+// From 1.0 on there is one more word before the event.
+struct call_record {
+    uint64_t context, tid, correlation, external, rest[4];
+};
+
+struct call_event {
+    uint32_t kind, operation, phase;
+    const uint64_t *payload; // its size, and then its fields
+};
+
+struct record_header {
+    uint32_t category, kind;
+    const struct work_record *payload;
+};
+
+struct work_record {
+    uint64_t size;
+    uint32_t kind, operation;
+    uint64_t correlation, external, tid, start_ns, end_ns;
+    union {
+        struct dispatch_info dispatch;
+        struct {
+            uint64_t to_device, from_device, bytes;
+        };
+    };
+};
+
+struct sdk sdk;
+static struct {
+    SDK_FUNCTIONS(VENDOR_FIELD)
+} vendor;
+static uint64_t buffer;
+
+// Kernels are numbered as they are loaded.
+static pthread_mutex_t names_lock = PTHREAD_MUTEX_INITIALIZER;
+static char **kernel_names;
+static size_t kernel_room;
+
+static void name_kernel(uint64_t kernel, const char *symbol)
+{
+    size_t size = strlen(symbol), suffix = strlen(DESCRIPTOR_SUFFIX);
+    pthread_mutex_lock(&names_lock);
+    char **more = kernel >= kernel_room && kernel < UINT32_MAX
+                      ? reallocarray(kernel_names, 2 * kernel + 1, sizeof *more)
+                      : NULL;
+    if (more) {
+        memset(more + kernel_room, 0, (2 * kernel + 1 - kernel_room) * sizeof *more);
+        kernel_names = more;
+        kernel_room = 2 * kernel + 1;
+    }
+    if (kernel < kernel_room && !kernel_names[kernel])
+        kernel_names[kernel] =
+            strndup(symbol, size > suffix && text_equal(symbol + size - suffix, DESCRIPTOR_SUFFIX)
+                                ? size - suffix
+                                : size);
+    pthread_mutex_unlock(&names_lock);
+}
+
+const char *sdk_kernel_name(uint64_t kernel)
+{
+    pthread_mutex_lock(&names_lock);
+    const char *name = kernel < kernel_room ? kernel_names[kernel] : NULL;
+    pthread_mutex_unlock(&names_lock);
+    return name ? name : "kernel";
+}
+
+static const char *device_name(uint64_t id)
+{
+    for (size_t i = 0; i < sdk.device_count; i++)
+        if (sdk.devices[i].id == id)
+            return sdk.devices[i].name;
+    return NULL;
+}
+
+static void take_work(const struct work_record *record, bool is_kernel, int64_t offset_ns)
+{
+    static const char *const directions[] = {"copy", COPY_ON_HOST, COPY_TO_DEVICE, COPY_TO_HOST,
+                                             COPY_ON_DEVICE};
+    struct source_operation operation = {
+        OPERATION_COPY,
+        directions[record->operation < COUNT_OF(directions) ? record->operation : 0],
+        API_NAME,
+        device_name(record->to_device),
+        "copies",
+        .duration_ns = excess(record->end_ns, record->start_ns)};
+    struct few_arguments arguments;
+    arguments.count = 0;
+    char queue[32];
+    if (is_kernel) {
+        const struct dispatch_info *info = &record->dispatch;
+        uint64_t groups[3], group_size[3];
+        for (size_t i = 0; i < 3; i++) {
+            group_size[i] = MAX(info->group_size[i], 1);
+            groups[i] = (info->items[i] + group_size[i] - 1) / group_size[i];
+        }
+        add_shape(&arguments, groups, group_size);
+        ADD(&arguments, "shared_bytes", ARGUMENT_UINT, info->shared_bytes);
+        ADD(&arguments, "dispatch", ARGUMENT_UINT, info->dispatch);
+        snprintf(queue, sizeof queue, "queue %" PRIu64, info->queue);
+        operation = (struct source_operation){OPERATION_KERNEL,
+                                              sdk_kernel_name(info->kernel),
+                                              API_NAME,
+                                              device_name(info->device),
+                                              queue,
+                                              .duration_ns = operation.duration_ns};
+    } else {
+        ADD(&arguments, ARG_BYTES, ARGUMENT_AMOUNT, record->bytes);
+        operation.device = operation.device ? operation.device : device_name(record->from_device);
+    }
+    operation.device = operation.device ? operation.device : "ROCm";
+    stream_report(operation, record->correlation, record->start_ns + (uint64_t)offset_ns,
+                  &arguments);
+}
+
+static void on_records(UNUSED uint64_t context, UNUSED uint64_t id,
+                       const struct record_header *const *headers, size_t count, UNUSED void *own,
+                       uint64_t dropped)
+{
+    int64_t offset_ns = clock_offset_ns(vendor.get_timestamp);
+    for (size_t i = 0; i < count; i++) {
+        const struct record_header *header = headers[i];
+        bool is_kernel = header->kind == RECORDS_DISPATCH;
+        if (header->category == CATEGORY_TRACING && (is_kernel || header->kind == RECORDS_COPY) &&
+            header->payload->size >= (is_kernel
+                                          ? sizeof *header->payload
+                                          : offsetof(struct work_record, bytes) + sizeof(uint64_t)))
+            take_work(header->payload, is_kernel, offset_ns);
+    }
+    if (dropped)
+        kymo_source_count(FAILURE_DEVICE_DROPPED);
+}
+
+static void flush(void)
+{
+    if (buffer)
+        vendor.flush_buffer(buffer);
+}
+
+static void on_call(struct call_record record, UNUSED uint64_t *slot, UNUSED void *own)
+{
+    static const struct stream_api hip_api = {NAME_HIP, API_NAME};
+    struct call_event event;
+    memcpy(&event, &record.rest[sdk.version >= FIRST_WITH_ANCESTOR], sizeof event);
+    if (event.kind == CALLS_CODE_OBJECT) {
+        if (event.operation == KERNEL_REGISTERED && event.phase == PHASE_ENTER && event.payload[3])
+            name_kernel(event.payload[1], (const char *)event.payload[3]);
+        return;
+    }
+    if (event.phase == PHASE_ENTER) {
+        const char *name = NULL;
+        vendor.query_callback_tracing_kind_operation_name((int)event.kind, event.operation, &name,
+                                                          NULL);
+        stream_call_begin(event.kind == CALLS_HIP ? &hip_api : &hsa_api,
+                          name ? name : "unknown call",
+                          event.kind == CALLS_HIP ? event.payload + 1 : NULL, record.correlation);
+        return;
+    }
+    stream_call_end(NULL, flush, hip_drain);
+}
+
+static int on_devices(UNUSED int version, const struct sdk_device *const *devices, size_t count,
+                      UNUSED void *own)
+{
+    for (size_t i = 0; i < count && sdk.device_count < MAX_DEVICES; i++) {
+        if (devices[i]->type != DEVICE_GPU)
+            continue;
+        struct known_device *known = &sdk.devices[sdk.device_count++];
+        known->id = devices[i]->id;
+        snprintf(known->name, sizeof known->name, "ROCm node %u: %.64s", devices[i]->node,
+                 devices[i]->product ? devices[i]->product : "GPU");
+    }
+    return 0;
+}
+
+static int initialize(UNUSED void *finalizer, UNUSED void *own)
+{
+    static const int calls[] = {CALLS_HIP, CALLS_CODE_OBJECT, CALLS_HSA_CORE, CALLS_HSA_AMD};
+    vendor.query_available_agents(1, (void *)on_devices, offsetof(struct sdk_device, logical_node),
+                                  NULL);
+    int status = vendor.create_context(&sdk.context);
+    for (size_t i = 0; !status && i < COUNT_OF(calls) - (kymo_source_options()->gpu_hsa ? 0 : 2);
+         i++)
+        status = vendor.configure_callback_tracing_service(sdk.context, calls[i], NULL, 0,
+                                                           (void *)on_call, NULL);
+    status = status ? status
+                    : vendor.create_buffer(sdk.context, BUFFER_BYTES, BUFFER_BYTES / 2,
+                                           POLICY_LOSSLESS, (void *)on_records, NULL, &buffer);
+    for (int kind = RECORDS_COPY; !status && kind <= RECORDS_DISPATCH; kind++)
+        status = vendor.configure_buffer_tracing_service(sdk.context, kind, NULL, 0, buffer);
+    if (!status && *kymo_source_options()->gpu_counters)
+        sdk_counters_start();
+    status = status ? status : vendor.start_context(sdk.context);
+    const char *(*describe)(int) =
+        status ? (const char *(*)(int))dlsym(sdk.library, VENDOR_PREFIX "get_status_string") : NULL;
+    if (status)
+        kymo_source_note("ROCm was not traced: rocprofiler-sdk answered %s",
+                         describe && describe(status) ? describe(status) : "with an error");
+    return status ? -1 : 0;
+}
+
+// A second copy of the SDK would find its configuration locked, so only the caller's will do.
+BRIDGED const void *rocprofiler_configure(uint32_t version, const char *text, uint32_t priority,
+                                          const char **client);
+const void *rocprofiler_configure(uint32_t version, const char *text, UNUSED uint32_t priority,
+                                  const char **client)
+{
+    static struct {
+        size_t size;
+        void *initialize, *finalize, *own;
+    } result = {sizeof result, initialize, flush};
+    void *library = sdk.library = library_open((const char *const[]){"librocprofiler-sdk.so", NULL},
+                                               "", (const char *const[]){NULL});
+    const char *missing = library ? NULL : "any function";
+    if (version < OLDEST_VERSION || version > NEWEST_VERSION) {
+        kymo_source_note("ROCm was not traced: rocprofiler-sdk %s is not known, only 0.4 to 1.x",
+                         text ? text : "of this version");
+        return NULL;
+    }
+    if (library) {
+        SDK_FUNCTIONS(VENDOR_BIND)
+    }
+    if (missing) {
+        kymo_source_note("ROCm was not traced: this rocprofiler-sdk lacks %s", missing);
+        return NULL;
+    }
+    sdk.version = version;
+    client[version >= FIRST_WITH_ANCESTOR] = "kymo";
+    return &result;
+}

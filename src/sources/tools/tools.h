@@ -1,0 +1,9 @@
+// Brings the sources that are libraries of their own into the program.
+#pragma once
+#include "bare/compiler.h"
+
+// Loads one from the agent's folder, and gives that function of it. NULL on failure.
+void *tool_load(const char *library, const char *function);
+
+// Whether ROCm's runtimes would find rocprofiler-sdk. If told of a tool without it, they abort.
+bool rocm_has_sdk(void);
