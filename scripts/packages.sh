@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # The Debian and Ubuntu packages that kymo needs, and how the scripts get them.
 
-BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libdw-dev libelf-dev libiberty-dev libzstd-dev libzydis-dev libdeflate-dev libpfm4-dev)
+BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libdw-dev libelf-dev libiberty-dev libzstd-dev libzydis-dev libdeflate-dev libpfm4-dev
+    libsqlite3-dev libmicrohttpd-dev)
 TEST_PACKAGES=(g++ gfortran clang libclang-rt-dev musl-tools binutils libcmocka-dev python3 python3-pytest
     python3-pytest-xdist gdb valgrind lcov sqlite3 lua5.4 libdebuginfod1 nodejs openmpi-bin libopenmpi-dev mpich
-    libmpich-dev python3-mpi4py libomp-dev libtrilinos-kokkos-dev libnuma-dev fio strace liburing-dev coz-profiler python3-venv pocl-opencl-icd ocl-icd-opencl-dev)
+    libmpich-dev python3-mpi4py libomp-dev libtrilinos-kokkos-dev libnuma-dev fio strace liburing-dev coz-profiler python3-venv pocl-opencl-icd ocl-icd-opencl-dev chromium golang-go)
 SLOW_TEST_PACKAGES=(clpeak libamdhip64-dev python3-torch lammps lammps-examples "libpython$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null || echo 3)-testsuite")
 BENCH_PACKAGES=(pocl-opencl-icd ocl-icd-opencl-dev python3 python3-torch strace coz-profiler sqlite3 uftrace linux-perf libclang-cpp-dev openmpi-bin libopenmpi-dev lammps lammps-examples)
 LINT_PACKAGES=(clang-format clang-tidy mypy shellcheck git)

@@ -109,10 +109,7 @@ static size_t frames_interpreted(const struct call_tree *tree, uint32_t anchor,
     const struct known_function *known = tree->profile->functions.items;
     while (anchor && known[tree->nodes.items[anchor].function].kind != FUNCTION_PYTHON)
         anchor = tree->nodes.items[anchor].parent;
-    for (size_t i = anchor ? functions->count : 0; i; i--)
-        if (strcmp(known[functions->items[i - 1]].name, "_PyEval_EvalFrameDefault") == 0)
-            return i;
-    return 0;
+    return anchor ? frames_of_interpreter(tree->profile, functions) : 0;
 }
 
 static void add_stack(void *context, const struct weighted_stack *stack)

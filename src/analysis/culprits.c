@@ -29,14 +29,41 @@ uint32_t culprit_of_stack(const struct weighted_stack *stack, const struct profi
     return choose(profile, &stack->functions, part->functions[node->function]);
 }
 
+static void functions_of_stack(const struct profile_part *part, uint64_t stack, id_vec *functions)
+{
+    frames_of_stack(part->catalog, stack, functions);
+    VEC_EACH (item, *functions)
+        *item = part->functions[frame_at(part->catalog, *item)->function];
+}
+
+uint32_t culprit_of_site(const struct profile *profile, const struct profile_part *part, uint64_t stack)
+{
+    id_vec functions = {0};
+    functions_of_stack(part, stack, &functions);
+    uint32_t culprit = choose(profile, &functions, 0);
+    VEC_FREE(functions);
+    return culprit;
+}
+
 uint32_t culprit_at(struct culprit_replay *replay, uint32_t track, uint64_t stack)
 {
-    const struct profile_part *part = replay->part;
-    frames_of_stack(part->catalog, stack, &replay->functions);
-    VEC_EACH (item, replay->functions)
-        *item = part->functions[frame_at(part->catalog, *item)->function];
+    functions_of_stack(replay->part, stack, &replay->functions);
     const struct slice *open = nesting_innermost(&replay->nesting, track);
     return choose(replay->profile, &replay->functions, open ? open->node : 0);
+}
+
+size_t stack_with_python(const struct profile *profile, const struct weighted_stack *stack, id_vec *functions)
+{
+    const struct profile_part *part = stack->part;
+    functions->count = 0;
+    for (const struct node_item *node = node_at(part->catalog, stack->weight->node); node->function; node = node_at(part->catalog, node->parent))
+        if (function_at(part->catalog, node->function)->kind == FUNCTION_PYTHON)
+            VEC_PUSH(*functions, part->functions[node->function]);
+    id_vec_reverse(functions);
+    size_t first = functions->count ? frames_of_interpreter(profile, &stack->functions) : 0;
+    for (size_t i = first; i < stack->functions.count; i++)
+        VEC_PUSH(*functions, stack->functions.items[i]);
+    return stack->functions.count - first;
 }
 
 static void on_open(void *context, UNUSED uint32_t track, struct slice *slice,

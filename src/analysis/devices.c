@@ -15,6 +15,7 @@ struct device_state {
     uint64_t name;
     VEC(struct stretch) busy;
     uint64_t least_gap_ns, closed_ns, closed_gaps;
+    uint64_t counts[OPERATION_KINDS], ns[OPERATION_KINDS];
     struct map feeders, caused_ns; // by track, and by function
 };
 
@@ -68,6 +69,8 @@ static void take_operation(void *context, const struct event *event)
     struct device_state *device =
         device_named(survey, track_at(survey->part->catalog, event->track)->command);
     VEC_PUSH(device->busy, {operation.start_ns, operation.start_ns + operation.duration_ns});
+    device->counts[operation.kind]++;
+    device->ns[operation.kind] += operation.duration_ns;
     map_put(&device->feeders, operation.launcher, 1);
     if (device->busy.count < MOST_STRETCHES)
         return;
@@ -114,8 +117,12 @@ static struct device_use sum_up(const struct catalog *catalog, const struct devi
     struct device_use use = {catalog_text(catalog, device->name), fact_text(catalog, FACT_HOST),
                              VEC_LAST(device->busy).end_ns - device->busy.items->start_ns, 0,
                              device->busy.count - 1 + device->closed_gaps};
-    VEC_EACH (stretch, device->busy)
+    memcpy(use.counts, device->counts, sizeof use.counts);
+    memcpy(use.ns, device->ns, sizeof use.ns);
+    VEC_EACH (stretch, device->busy) {
         use.busy_ns += stretch->end_ns - stretch->start_ns;
+        use.longest_gap_ns = stretch > device->busy.items ? MAX(use.longest_gap_ns, stretch->start_ns - stretch[-1].end_ns) : 0;
+    }
     use.busy_ns = excess(use.busy_ns, device->closed_ns);
     uint64_t explained_ns = 0, idle_ns = use.span_ns - use.busy_ns;
     for (size_t i = 0; i < device->caused_ns.capacity; i++) {

@@ -10,7 +10,8 @@ struct idle_cause {
 // From its first operation to its last.
 struct device_use {
     const char *name, *host;
-    uint64_t span_ns, busy_ns, gaps;
+    uint64_t span_ns, busy_ns, gaps, longest_gap_ns;
+    uint64_t counts[OPERATION_KINDS], ns[OPERATION_KINDS];
     VEC(struct idle_cause) causes; // the largest first
 };
 

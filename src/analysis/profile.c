@@ -140,6 +140,8 @@ void profile_free(struct profile *profile)
     VEC_FREE(profile->parts);
     VEC_FREE(profile->functions);
     VEC_FREE(profile->scopes);
+    if (!profile->kept)
+        return;
     mpi_analysis_free(profile->kept->mpi);
     devices_free(profile->kept->devices);
     free(profile->kept);
@@ -166,6 +168,14 @@ bool function_is_interpreter(const struct known_function *function)
 {
     return function->kind == FUNCTION_CODE &&
            (text_after(function->module, "python") || text_after(function->module, "libpython"));
+}
+
+size_t frames_of_interpreter(const struct profile *profile, const id_vec *functions)
+{
+    size_t count = functions->count;
+    while (count && !text_equal(profile->functions.items[functions->items[count - 1]].name, "_PyEval_EvalFrameDefault"))
+        count--;
+    return count;
 }
 
 bool profile_counts_unsliced(const struct profile *profile, const struct profile_part *part,

@@ -76,6 +76,9 @@ uint64_t profile_track_ns(const struct profile_part *part, const struct track_it
 void scope_add_columns(const struct profile *profile, struct table *table);
 void scope_put(const struct profile *profile, struct table *table, uint32_t scope);
 
+// How many of a stack's functions, from the outermost on, only run Python code.
+size_t frames_of_interpreter(const struct profile *profile, const id_vec *functions);
+
 // One stack with all that was sampled there.
 struct weighted_stack {
     const struct profile_part *part;

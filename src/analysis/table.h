@@ -75,6 +75,19 @@ static inline const struct cell *table_cell(const struct table *table, const str
 
 // SIZE_MAX if there is none.
 size_t table_column(const struct table *table, const char *name);
+
+static inline const struct cell *cell_named(const struct table *table, const struct table_row *row,
+                                            const char *column)
+{
+    return table_cell(table, row, table_column(table, column));
+}
+
+static inline uint64_t number_named(const struct table *table, const struct table_row *row,
+                                    const char *column)
+{
+    return cell_named(table, row, column)->number;
+}
+
 void table_sort_by_rank(struct table *table);
 // Sorts by rank, and makes all but the first rows minor.
 void table_keep_major(struct table *table, size_t count);

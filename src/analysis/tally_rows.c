@@ -32,7 +32,7 @@ static struct stack_text describe_stack(struct stack_texts *texts, const struct 
         buffer_print(&place, " (%s:%" PRIu64 ")",
                      text_base_name(catalog_text(part->catalog, site->file)), site->line);
     return (struct stack_text){kept_text(texts, buffer_text(&place)),
-                               kept_text(texts, buffer_text(&path))};
+                               kept_text(texts, buffer_text(&path)), site ? part->functions[site->function] : 0, site && site->file ? catalog_text(part->catalog, site->file) : NULL, site ? site->line : 0};
 }
 
 struct stack_text stack_texts_find(struct stack_texts *texts, const struct profile_part *part,
@@ -69,10 +69,8 @@ void tally_rows_sum(struct tally_rows *sums, const struct profile *profile, enum
                 kept_text(&sums->texts, catalog_text(part->catalog, tally->name)),
                 kept_text(&sums->texts, catalog_text(part->catalog, tally->subject)),
                 tally->subject ? 0 : tally->number};
-            struct stack_text text = stack_texts_find(&sums->texts, part, tally->stack);
-            row.site = text.site;
-            row.stack = text.stack;
-            uint64_t key = hash_bytes(&row, offsetof(struct tally_row, values)),
+            row.text = stack_texts_find(&sums->texts, part, tally->stack);
+            uint64_t key = hash_bytes(&row, offsetof(struct tally_row, text.function)),
                      place = map_get(&index, key);
             if (!place) {
                 VEC_PUSH(sums->rows, row);

@@ -5,6 +5,9 @@
 struct stack_text {
     const char *site;  // the innermost frame of the program's own code, with its line
     const char *stack; // outermost first, joined by semicolons
+    uint32_t function; // these three of the site
+    const char *file;
+    uint64_t line;
 };
 
 // Equal texts have the same address. Only `profile` needs to be set.
@@ -23,7 +26,7 @@ struct tally_row {
     uint32_t scope, function;
     const char *name, *subject;
     uint64_t number;
-    const char *site, *stack;
+    struct stack_text text;
     uint64_t values[TALLY_VALUES];
 };
 

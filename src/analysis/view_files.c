@@ -241,8 +241,8 @@ void view_io(const struct profile *profile, struct table *table)
         scope_put(profile, table, row->scope);
         for (unsigned i = SITE_CALLS; i <= SITE_WRITTEN_BYTES; i++)
             table_put_number(table, row->values[i]);
-        table_put_text(table, row->site);
-        table_put_text(table, row->stack);
+        table_put_text(table, row->text.site);
+        table_put_text(table, row->text.stack);
     }
     table_keep_major(table, TEXT_ROWS);
 }

@@ -13,12 +13,12 @@ void view_heap(const struct profile *profile, struct table *table)
                   {"peak_bytes", VALUE_BYTES}, {"site", VALUE_TEXT, COLUMN_LABEL},
                   {"stack", VALUE_TEXT, COLUMN_MINOR});
     VEC_EACH (row, sums.rows) {
-        table_add_row(table, (double)row->values[HEAP_BYTES] + !*row->stack);
+        table_add_row(table, (double)row->values[HEAP_BYTES] + !*row->text.stack);
         scope_put(profile, table, row->scope);
         for (unsigned i = HEAP_ALLOCATIONS; i <= HEAP_PEAK_BYTES; i++)
             table_put_number(table, row->values[i]);
-        table_put_text(table, *row->stack ? row->site : WHOLE_ROW_NAME);
-        table_put_text(table, row->stack);
+        table_put_text(table, *row->text.stack ? row->text.site : WHOLE_ROW_NAME);
+        table_put_text(table, row->text.stack);
     }
     table_keep_major(table, TEXT_ROWS);
 }

@@ -4,6 +4,7 @@
 
 // X(name, description)
 #define VIEWS(X)                                                                   \
+    X(findings, "what is slow, why, and what it costs") \
     X(functions, "time and calls by function, region and loop")                    \
     X(tree, "the same by call path")                                               \
     X(lines, "samples by source line")                                             \
@@ -51,6 +52,8 @@ MUST_USE struct error *view_make(const struct view *view, const struct profile *
 
 // Sentences about what the profile lacks, and why.
 text_vec profile_notes(const struct profile *profile);
+// Nodes run side by side, and causal runs one after the other.
+uint64_t profile_wall_ns(const struct profile *profile);
 // CPU time of the recorded processes.
 uint64_t profile_cpu_ns(const struct profile *profile);
 

@@ -181,3 +181,10 @@ struct error *output_close(struct output *output, struct error *error)
     *output = (struct output){0};
     return error;
 }
+
+int file_make_temporary(char **path)
+{
+    const char *folder = getenv("TMPDIR");
+    *path = text_format("%s/kymo-XXXXXX", folder && *folder ? folder : "/tmp");
+    return mkostemp(*path, O_CLOEXEC);
+}

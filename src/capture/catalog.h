@@ -56,6 +56,7 @@ struct track_item {
     uint64_t rank, ranks; // of a process in its MPI job; no ranks if it is in none
     uint64_t read_bytes, written_bytes, fetched_bytes; // of a thread, as the kernel counts them
     uint64_t api;
+    uint64_t growth_bytes, growth_ns; // of a process whose memory rose steadily in its later half
 };
 
 struct counter_item {

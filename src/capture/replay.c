@@ -13,6 +13,13 @@ struct replay {
     uint64_t settled_ns; // it has all events before this
 };
 
+static void (*progress_watcher)(double share);
+
+void replay_watch(void (*watcher)(double share))
+{
+    progress_watcher = watcher;
+}
+
 // Tracks lose their past in whole chunks; this cuts them all at the same moment.
 static void take_kept(void *context, const struct event *event)
 {
@@ -39,6 +46,8 @@ static void replay_begin(struct replay *replay, struct capture *capture, struct 
 static void replay_settle(struct replay *replay)
 {
     struct chunk chunk;
+    if (progress_watcher)
+        progress_watcher((double)replay->offset / (double)(replay->capture->readable_end + 1));
     while (chunk_read_header(replay->capture->fd, replay->offset, replay->capture->readable_end,
                              &chunk) == CHUNK_WHOLE) {
         replay->offset = chunk_end(&chunk);
@@ -73,6 +82,8 @@ static void replay_end(struct replay *replay)
                      damaged);
     capture->damaged_chunks = MAX(capture->damaged_chunks, damaged);
     capture->replayed = true;
+    if (progress_watcher)
+        progress_watcher(1);
     merger_free(&replay->merger);
 }
 

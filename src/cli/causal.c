@@ -5,9 +5,12 @@
 #include "recorder/job.h"
 
 // Whatever else is recorded only disturbs the experiments.
-#define DEFAULTS                                                                                   \
-    "summary-only = true\nblocked-time = false\nlocks = off\nprocess-sampling-freq = 0\nexport = " \
-    "coz\n"
+#define DEFAULTS \
+    "summary-only = true\n" \
+    "blocked-time = false\n" \
+    "locks = off\n" \
+    "process-sampling-freq = 0\n" \
+    "export = coz,html\n"
 
 static struct error *assign(struct settings *settings, unsigned number, const char *value)
 {

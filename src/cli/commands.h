@@ -25,6 +25,9 @@ struct invocation {
       "print a view of a run, by default the latest")                             \
     X(export, FOR_EXPORTING, false, "[RUN...] --format FORMAT -o FILE",           \
       "write a run in another tool's format")                                     \
+    X(view, FOR_VIEWING, false, "[RUN...] [OPTIONS]", "serve a run's report and trace to a browser") \
+    X(diff, FOR_COMPARING, false, "OLD NEW [OPTIONS]", "say what changed between two runs") \
+    X(query, FOR_QUERYING, false, "[RUN...] SQL [OPTIONS]", "ask about a run's views and events in SQL") \
     X(merge, FOR_MERGING, false, "RUN... -o FILE", "join runs into one file")     \
     X(avail, FOR_LISTING, false, "[REGEX] [OPTIONS]",                             \
       "list the settings and counters, or write a config file")                   \

@@ -21,7 +21,7 @@ struct error *command_export(struct invocation *invocation)
             return error_usage("%s is the capture itself; choose another output", settings->output);
 
     signal(SIGXFSZ, SIG_IGN);
-    struct export_job job = {&run, settings};
+    SCOPED(export_job_free) struct export_job job = {&run, settings};
     TRY(exporter_write(exporter, &job, settings->output));
     if (job.remark)
         complain("%s: %s", settings->output, job.remark);

@@ -24,8 +24,9 @@ struct error *command_report(struct invocation *invocation)
 
     SCOPED(run_close) capture_vec run = {0};
     TRY(runs_open(&run, &invocation->line.operands));
+    SCOPED(export_job_free) struct export_job job = {&run, settings, stdout};
     if (as_lcov)
-        return export_lcov(&(struct export_job){&run, settings, stdout});
+        return export_lcov(&job);
     SCOPED(profile_free) struct profile profile;
     TRY(profile_load(&profile, &run, settings));
     if (!view) {
@@ -34,7 +35,7 @@ struct error *command_report(struct invocation *invocation)
     }
     SCOPED(table_free) struct table table = {0};
     TRY(view_make(view, &profile, &table));
-    print(stdout, &table,
+    (print == print_text && view->make == view_findings ? print_findings : print)(stdout, &table,
           (struct print_options){.all = settings->all, .width = terminal_width(stdout)});
     fflush(stdout);
     SCOPED(text_vec_free)

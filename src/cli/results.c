@@ -7,6 +7,7 @@
 #include "analysis/views.h"
 #include "cli/commands.h"
 #include "cli/placement.h"
+#include "cli/progress.h"
 #include "export/exporters.h"
 #include "export/summary.h"
 #include "recorder/counters.h"
@@ -51,37 +52,33 @@ struct error *results_check_settings(const struct settings *settings, bool on_th
     return error;
 }
 
-static struct error *tell_causal_notes(capture_vec *run, const struct settings *settings)
+static struct error *tell_causal_notes(struct export_job *job)
 {
-    SCOPED(profile_free) struct profile profile;
-    TRY(profile_load(&profile, run, settings));
+    const struct profile *profile;
+    TRY(export_job_profile(job, &profile));
     SCOPED(text_vec_free) text_vec notes = {0};
-    causal_add_notes(&profile, &notes);
+    causal_add_notes(profile, &notes);
     VEC_EACH (note, notes)
         complain("%s", *note);
     return NULL;
 }
 
-static struct error *summarize(const struct settings *settings, const char *folder,
-                               bool with_summary)
+static struct error *summarize(struct export_job *job, const char *folder, bool with_summary)
 {
-    SCOPED(run_close) capture_vec run = {0};
-    TRY(run_open(&run, folder));
+    const struct settings *settings = job->settings;
     if (with_summary) {
-        SCOPED(profile_free) struct profile profile;
-        TRY(profile_load(&profile, &run, settings));
+        const struct profile *profile;
+        TRY(export_job_profile(job, &profile));
         fputc('\n', stderr);
-        summary_print(stderr, &profile);
+        summary_print(stderr, profile);
         fprintf(stderr, "\nmore:  kymo report %s --view %s\n", folder,
-                settings->causal                     ? "causal"
-                : profile_mpi(&profile)->ranks.count ? "mpi|imbalance|matrix|functions|tree"
-                                                     : "functions|tree|lines|threads|health");
+                settings->causal ? "causal" : profile_mpi(profile)->ranks.count ? "findings|mpi|imbalance|matrix|tree" : "findings|functions|tree|lines|health");
         return NULL;
     }
     // These are said even when all else is not.
     if (settings->causal && !placement_find(&(struct placement){0}))
-        TRY(tell_causal_notes(&run, settings));
-    VEC_EACH (capture, run) {
+        TRY(tell_causal_notes(job));
+    VEC_EACH (capture, *job->run) {
         if (fact_value(&capture->catalog, FACT_LOST_EVENTS))
             complain("events were lost; kymo report %s --view health says why", folder);
         for (uint32_t id = 1; id < note_count(&capture->catalog); id++)
@@ -92,26 +89,23 @@ static struct error *summarize(const struct settings *settings, const char *fold
     return NULL;
 }
 
-static struct error *export_beside(const struct exporter *exporter, const struct settings *settings,
-                                   const char *folder, bool with_summary)
+static struct error *export_beside(const struct exporter *exporter, struct export_job *job, const char *folder, bool with_summary)
 {
-    SCOPED(run_close) capture_vec run = {0};
-    TRY(run_open(&run, folder));
-    struct export_job job = {&run, settings, .budget_bytes = settings->export_budget};
+    const struct settings *settings = job->settings;
     bool is_log = exporter->write == export_sdlprof;
     SCOPED_MEMORY char *path =
-        is_log ? sdlprof_log_path(&job, folder) : text_format("%s/%s", folder, exporter->file_name);
-    TRY(is_log ? exporter_append(exporter, &job, path) : exporter_write(exporter, &job, path));
+        is_log ? sdlprof_log_path(job, folder) : text_format("%s/%s", folder, exporter->file_name);
+    TRY(is_log ? exporter_append(exporter, job, path) : exporter_write(exporter, job, path));
     if (with_summary)
         fprintf(stderr, "wrote: %s, %s\n", path, exporter->description);
-    if (job.remark && with_summary)
-        fprintf(stderr, "       %s\n", job.remark);
-    else if (job.remark && !settings->summary_only)
-        complain("%s: %s", path, job.remark);
-    if (job.remark && !settings->summary_only && !is_log)
+    if (job->remark && with_summary)
+        fprintf(stderr, "       %s\n", job->remark);
+    else if (job->remark && !settings->summary_only)
+        complain("%s: %s", path, job->remark);
+    if (job->remark && !settings->summary_only && !is_log)
         fprintf(stderr, "       for all of it: kymo export %s --format %s -o FILE\n", folder,
                 exporter->name);
-    free(job.remark);
+    free(EXCHANGE(job->remark, NULL));
     return NULL;
 }
 
@@ -130,9 +124,12 @@ void results_deliver(const struct settings *settings, const char *folder, bool w
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     exporter_vec list = {0};
-    if (!report_failure(summarize(settings, folder, with_summary)) &&
-        !report_failure(list_exporters(settings, &list)))
+    SCOPED(run_close) capture_vec run = {0};
+    SCOPED(export_job_free) struct export_job job = {&run, settings, .budget_bytes = settings->export_budget};
+    if (with_summary)
+        progress_show_on_terminal();
+    if (!report_failure(run_open(&run, folder)) && !report_failure(summarize(&job, folder, with_summary)) && !report_failure(list_exporters(settings, &list)))
         VEC_EACH (exporter, list)
-            report_failure(export_beside(*exporter, settings, folder, with_summary));
+            report_failure(export_beside(*exporter, &job, folder, with_summary));
     VEC_FREE(list);
 }

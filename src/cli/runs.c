@@ -8,6 +8,7 @@
 #include "bare/sys.h"
 #include "base/files.h"
 #include "base/units.h"
+#include "cli/progress.h"
 #include "recorder/recorder.h"
 
 #define DEFAULT_PARENT "kymo-output"
@@ -127,6 +128,7 @@ static struct error *open_flushed(capture_vec *run, const char *path)
 
 struct error *runs_open(capture_vec *run, const text_vec *paths)
 {
+    progress_show_on_terminal();
     VEC_EACH (path, *paths)
         TRY(open_flushed(run, *path));
     if (paths->count)

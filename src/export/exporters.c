@@ -21,6 +21,22 @@ struct error *exporter_find(const char *name, const struct exporter **exporter)
     return error_usage("unknown export format %s; did you mean %s?", name, nearest.name);
 }
 
+struct error *export_job_profile(struct export_job *job, const struct profile **profile)
+{
+    struct error *error = job->profile ? NULL : profile_load(job->profile = NEW(struct profile), job->run, job->settings);
+    if (error)
+        export_job_free(job);
+    *profile = job->profile;
+    return error;
+}
+
+void export_job_free(struct export_job *job)
+{
+    if (job->profile)
+        profile_free(job->profile);
+    free(EXCHANGE(job->profile, NULL));
+}
+
 struct error *exporter_write(const struct exporter *exporter, struct export_job *job,
                              const char *path)
 {

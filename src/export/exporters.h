@@ -2,8 +2,7 @@
 #pragma once
 #include <stdio.h>
 
-#include "capture/reader.h"
-#include "settings/settings.h"
+#include "analysis/profile.h"
 
 struct export_job {
     capture_vec *run;
@@ -11,11 +10,19 @@ struct export_job {
     FILE *out;
     uint64_t budget_bytes; // 0: nothing may be left out. Otherwise `out` must be a regular file
     char *remark;          // the result: what was left out, or NULL. The caller frees it
+    struct profile *profile; // NULL until an exporter asks for it
 };
+
+// Loads it once, however many exporters the job is given to.
+MUST_USE struct error *export_job_profile(struct export_job *job, const struct profile **profile);
+void export_job_free(struct export_job *job);
 
 // X(name, the file written beside a capture, description)
 #define EXPORTERS(X)                                                                \
     X(perfetto, "trace.pftrace", "a timeline for ui.perfetto.dev")                  \
+    X(html, "report.html", "the report for a browser") \
+    X(sqlite, "run.sqlite", "every view and event, for SQL") \
+    X(pprof, "profile.pb.gz", "stacks with their CPU and blocked time, for pprof") \
     X(folded, "stacks.folded", "stacks with their CPU time, for flame graph tools") \
     X(sdlprof, NULL, "the calls on files, as sdlprof logs them")                    \
     X(coz, "profile.coz", "causal experiments, for Coz's viewer")                   \

@@ -2,12 +2,13 @@
 // microseconds.
 #include <inttypes.h>
 
-#include "analysis/profile.h"
+#include "analysis/culprits.h"
 #include "export/exporters.h"
 
 struct folding {
     const struct profile *profile;
     struct strings paths;
+    id_vec functions;
     number_vec cpu_ns; // by path
 };
 
@@ -15,7 +16,8 @@ static void take_stack(void *context, const struct weighted_stack *stack)
 {
     struct folding *work = context;
     SCOPED_BUFFER(path);
-    VEC_EACH (function, stack->functions) {
+    stack_with_python(work->profile, stack, &work->functions);
+    VEC_EACH (function, work->functions) {
         if (path.count)
             buffer_fixed(&path, ';', 1);
         for (const char *at = work->profile->functions.items[*function].name; *at; at++)
@@ -27,10 +29,10 @@ static void take_stack(void *context, const struct weighted_stack *stack)
 
 struct error *export_folded(struct export_job *job)
 {
-    SCOPED(profile_free) struct profile profile;
-    TRY(profile_load(&profile, job->run, job->settings));
-    struct folding work = {&profile};
-    profile_each_stack(&profile, take_stack, &work);
+    struct folding work = {0};
+    TRY(export_job_profile(job, &work.profile));
+    profile_each_stack(work.profile, take_stack, &work);
+    VEC_FREE(work.functions);
     for (size_t id = 1; id < work.cpu_ns.count; id++)
         if (work.cpu_ns.items[id] >= NS_PER_US)
             fprintf(job->out, "%s %" PRIu64 "\n", strings_text(&work.paths, id),

@@ -9,25 +9,19 @@ struct source_file {
     const struct table_row *first, *end; // sorted by line
 };
 
-static const struct cell *cell_named(const struct source_file *file, const struct table_row *row,
-                                     const char *column)
-{
-    return table_cell(file->table, row, table_column(file->table, column));
-}
-
 static void write_functions(FILE *out, const struct source_file *file)
 {
     size_t found = 0, hit = 0;
     for (const struct table_row *row = file->first; row < file->end; row++) {
-        const struct cell *calls = cell_named(file, row, "calls");
+        const struct cell *calls = cell_named(file->table, row, "calls");
         if (calls->type == VALUE_NONE)
             continue;
         // Commas separate the fields.
-        SCOPED_MEMORY char *name = text_copy(cell_named(file, row, "function")->text);
+        SCOPED_MEMORY char *name = text_copy(cell_named(file->table, row, "function")->text);
         for (char *comma = name; (comma = strchr(comma, ','));)
             *comma = ';';
         fprintf(out, "FN:%" PRIu64 ",%s\nFNDA:%" PRIu64 ",%s\n",
-                cell_named(file, row, "line")->number, name, calls->number, name);
+                cell_named(file->table, row, "line")->number, name, calls->number, name);
         found++;
         hit += calls->number > 0;
     }
@@ -39,9 +33,9 @@ static void write_lines(FILE *out, const struct source_file *file)
 {
     size_t found = 0, hit = 0;
     for (const struct table_row *row = file->first; row < file->end;) {
-        uint64_t line = cell_named(file, row, "line")->number, count = 0;
-        for (; row < file->end && cell_named(file, row, "line")->number == line; row++)
-            count += cell_named(file, row, "count")->number;
+        uint64_t line = cell_named(file->table, row, "line")->number, count = 0;
+        for (; row < file->end && cell_named(file->table, row, "line")->number == line; row++)
+            count += cell_named(file->table, row, "count")->number;
         fprintf(out, "DA:%" PRIu64 ",%" PRIu64 "\n", line, count);
         found++;
         hit += count > 0;
@@ -58,11 +52,11 @@ struct error *export_lcov(struct export_job *job)
     if (!table.rows.count)
         return error_new("this run has no coverage; record it with --coverage block");
     struct source_file file = {&table, .end = table.rows.items};
-    if (!*cell_named(&file, file.end, "file")->text)
+    if (!*cell_named(file.table, file.end, "file")->text)
         return error_new("the coverage of this run has no source lines; build the program with -g");
     for (const struct table_row *last = &VEC_LAST(table.rows); file.end <= last;) {
-        const char *path = cell_named(&file, file.first = file.end, "file")->text;
-        while (file.end <= last && strcmp(cell_named(&file, file.end, "file")->text, path) == 0)
+        const char *path = cell_named(file.table, file.first = file.end, "file")->text;
+        while (file.end <= last && strcmp(cell_named(file.table, file.end, "file")->text, path) == 0)
             file.end++;
         if (!*path)
             continue;

@@ -48,9 +48,10 @@ static void print_csv_string(FILE *out, const char *text)
 
 void print_csv(FILE *out, const struct table *table, UNUSED struct print_options options)
 {
-    for (size_t column = 0; column < table->columns.count; column++)
-        fprintf(out, "%s%c", table->columns.items[column].name,
-                column + 1 < table->columns.count ? ',' : '\n');
+    for (size_t column = 0; column < table->columns.count; column++) {
+        print_csv_string(out, table->columns.items[column].name);
+        fputc(column + 1 < table->columns.count ? ',' : '\n', out);
+}
     VEC_EACH (row, table->rows) {
         for (size_t column = 0; column < table->columns.count; column++) {
             print_value(out, table_cell(table, row, column), print_csv_string, "");
@@ -84,7 +85,9 @@ void print_json(FILE *out, const struct table *table, UNUSED struct print_option
     VEC_EACH (row, table->rows) {
         fputs(row == table->rows.items ? "\n{" : ",\n{", out);
         for (size_t column = 0; column < table->columns.count; column++) {
-            fprintf(out, "%s\"%s\": ", column ? ", " : "", table->columns.items[column].name);
+            fputs(column ? ", " : "", out);
+print_json_string(out, table->columns.items[column].name);
+fputs(": ", out);
             print_value(out, table_cell(table, row, column), print_json_string, "null");
         }
         fputc('}', out);

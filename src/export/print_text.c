@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "base/escape.h"
 #include "base/files.h"
@@ -24,6 +25,15 @@ unsigned terminal_width(FILE *out)
     return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
+void print_title(FILE *out, const char *text)
+{
+    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    bool is_bold = isatty(fileno(out)) && !(refusal && *refusal) && terminal && strcmp(terminal, "dumb") != 0;
+    SCOPED_BUFFER(line);
+    escape_for_terminal(&line, text);
+    fprintf(out, is_bold ? "\033[1m%s\033[0m\n" : "%s\n", buffer_text(&line));
+}
+
 static void format_count(struct buffer *out, uint64_t count)
 {
     if (count >= 1000)
@@ -43,9 +53,7 @@ static void format_cell(struct buffer *out, const struct cell *cell)
     else if (type == VALUE_ID)
         buffer_print(out, "%" PRIu64, cell->number);
     else if (type == VALUE_NS || type == VALUE_BYTES)
-        buffer_print(out, "%s",
-                     value == 0 ? "0"
-                                : (type == VALUE_NS ? format_ns(value) : format_bytes(value)).text);
+        buffer_print(out, "%s%s", value < 0 ? "-" : "", value == 0 ? "0" : (type == VALUE_NS ? format_ns(fabs(value)) : format_bytes(fabs(value))).text);
     else if (type == VALUE_PERCENT)
         buffer_print(out, "%.1f%%", value);
     else if (type == VALUE_COUNT || (is_real && value >= 1000 && value < 1e18))
@@ -61,9 +69,9 @@ static const char *cell_text(struct buffer *out, const struct table *table,
     out->count = 0;
     if (!row) {
         // The figures show their unit.
-        buffer_print(out, "%s", kind->name);
+        escape_for_terminal(out, kind->name);
         out->count -=
-            kind->type == VALUE_NS && text_ends_with(kind->name, "_ns") ? strlen("_ns") : 0;
+            kind->type >= VALUE_NS && text_ends_with(kind->name, "_ns") ? strlen("_ns") : 0;
         out->count -=
             kind->type == VALUE_PERCENT && text_ends_with(kind->name, "_pct") ? strlen("_pct") : 0;
         return buffer_text(out);

@@ -9,8 +9,9 @@
 
 #define COMMAND_WIDTH 100
 #define FUNCTION_ROWS 15
+#define FINDING_ROWS 3
 
-static void print_heading(struct page *page, const struct table *health)
+static void print_heading(const struct page *page, const struct table *health)
 {
     const struct profile *profile = page->profile;
     uint64_t counts[3] = {0};
@@ -20,12 +21,6 @@ static void print_heading(struct page *page, const struct table *health)
             counts[i] += text_equal(table_cell(health, row, 0)->text, names[i])
                              ? table_cell(health, row, 1)->number
                              : 0;
-    // Nodes run side by side, and causal runs one after the other.
-    VEC_EACH (part, profile->parts) {
-        uint64_t ns = excess(part->capture->end_ns, part->capture->start_ns);
-        page->wall_ns =
-            *fact_text(part->catalog, FACT_CAUSAL) ? page->wall_ns + ns : MAX(page->wall_ns, ns);
-    }
     const struct catalog *catalog = profile->parts.items[0].catalog;
     const char *command = fact_text(catalog, FACT_COMMAND);
     size_t shown = MIN(strcspn(command, "\n"), COMMAND_WIDTH);
@@ -165,7 +160,7 @@ void summary_print(FILE *out, const struct profile *whole)
 {
     struct profile folded = *whole, *profile = &folded;
     folded.ends_stacks_at_mpi = true;
-    struct page page = {out, profile};
+    struct page page = {out, profile, profile_wall_ns(profile)};
     SCOPED(table_free) struct table health = {0}, functions = {0};
     view_health(profile, &health);
     view_functions(profile, &functions);
@@ -185,4 +180,12 @@ void summary_print(FILE *out, const struct profile *whole)
         fputs(note == notes.items ? "\nnote: " : "note: ", out);
         print_line(out, *note);
     }
+    SCOPED(table_free) struct table findings = {0};
+    view_findings(profile, &findings);
+    findings.rows.count = MIN(findings.rows.count, FINDING_ROWS);
+    if (findings.rows.count) {
+        fputc('\n', out);
+        print_title(out, "Findings");
+    }
+    print_findings(out, &findings, (struct print_options){.is_excerpt = true, .width = terminal_width(out)});
 }

@@ -14,24 +14,12 @@ struct page {
     uint64_t wall_ns;
 };
 
-static inline const struct cell *cell_named(const struct table *table, const struct table_row *row,
-                                            const char *column)
-{
-    return table_cell(table, row, table_column(table, column));
-}
-
-static inline uint64_t number_named(const struct table *table, const struct table_row *row,
-                                    const char *column)
-{
-    return cell_named(table, row, column)->number;
-}
-
 static inline void print_part(const struct page *page, const char *title, const struct table *table)
 {
     if (!table->rows.count)
         return;
     fputc('\n', page->out);
-    print_line(page->out, title);
+    print_title(page->out, title);
     unsigned width = terminal_width(page->out);
     print_text(page->out, table,
                (struct print_options){.is_excerpt = true, .width = width ? width : DEFAULT_WIDTH});

@@ -19,7 +19,7 @@
 #define SLOW_PATH_COST 2
 // Reading an event back at the end of the run, in units of a probe's cost.
 #define SUMMARY_COST 1.5
-#define EXPORT_COST 4.0
+#define EXPORT_COST 4.5
 
 struct busy_unit {
     uint32_t unit, hits;

@@ -1,6 +1,7 @@
 #include "recorder/metrics.h"
 
 #include <math.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "bare/sys.h"
@@ -201,6 +202,26 @@ static struct record_usage usage_from(const struct proc_stat *stat)
     return usage;
 }
 
+static void note_cores(struct recorder *recorder, int tid)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(tid, sizeof allowed, &allowed) < 0)
+        return;
+    CPU_OR(&recorder->cores, &recorder->cores, &allowed);
+    if (fact_value(recorder->catalog, FACT_CORES) != (uint64_t)CPU_COUNT(&recorder->cores))
+        fact_set(recorder->catalog, FACT_CORES, (uint64_t)CPU_COUNT(&recorder->cores));
+}
+
+static void note_growth(struct recorder *recorder, struct process *process, uint64_t bytes, uint64_t ns)
+{
+    uint64_t span_ns = 0, grown = growth_take(&process->growth, bytes, ns, &span_ns);
+    if (grown == track_at(recorder->catalog, process->track)->growth_bytes)
+        return;
+    struct track_item *track = track_edit(recorder->catalog, process->track);
+    track->growth_bytes = grown;
+    track->growth_ns = span_ns;
+}
+
 static void read_threads(struct recorder *recorder, struct process *process, uint64_t ns)
 {
     struct address_space *space = &process->space;
@@ -213,6 +234,7 @@ static void read_threads(struct recorder *recorder, struct process *process, uin
         if (thread->has_left ||
             !proc_read_stat(&recorder->scratch, process->pid, thread->tid, &stat))
             continue;
+        note_cores(recorder, thread->tid);
         struct record_usage usage = usage_from(&stat);
         const char *status =
             file_text(&recorder->scratch, "/proc/%d/task/%d/status", process->pid, thread->tid);
@@ -249,6 +271,7 @@ void metrics_read_process(struct recorder *recorder, struct process *process)
                                                                  : stat.user_ns + stat.system_ns,
                   ns);
     if (stat.virtual_bytes) {
+        note_growth(recorder, process, stat.resident_bytes, ns);
         set_for_process(recorder, process, RESIDENT, (double)stat.resident_bytes, ns);
         set_for_process(recorder, process, VIRTUAL, (double)stat.virtual_bytes, ns);
     }

@@ -3,6 +3,7 @@
 #include "base/patterns.h"
 #include "binary/planner.h"
 #include "capture/writer.h"
+#include "recorder/growth.h"
 #include "recorder/job.h"
 #include "recorder/recorder.h"
 #include "recorder/worker.h"
@@ -127,6 +128,7 @@ struct process {
     id_vec jit_locations;
     struct gauge gauges[PROCESS_GAUGES];
     uint64_t storage_bytes[2], charted_storage_bytes[2]; // read and written
+    struct growth growth;
     uint64_t measured_ns, measured_cpu_ns, thread_switches;
 };
 
@@ -198,6 +200,7 @@ struct recorder { // NOLINT(clang-analyzer-optin.performance.Padding): there is 
     struct map system_gauges;
     VEC(struct system_gauge) system_gauge_list;
     uint64_t frequencies_read_ns;
+    cpu_set_t cores;
     struct unwind_cache *unwind_cache;
     uint64_t unwind_cache_generation;
 };

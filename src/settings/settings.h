@@ -14,11 +14,14 @@ enum setting_scope {
     FOR_LISTING = 16,
     FOR_MERGING = 32,
     FOR_EXPERIMENTING = 64,
+    FOR_VIEWING = 128,
+    FOR_COMPARING = 256,
+    FOR_QUERYING = 512,
     FOR_SELECTING = FOR_RECORDING | FOR_REWRITING,
-    FOR_READING = FOR_REPORTING | FOR_EXPORTING,
+    FOR_READING = FOR_REPORTING | FOR_EXPORTING | FOR_VIEWING | FOR_COMPARING | FOR_QUERYING,
     FOR_WRITING = FOR_REWRITING | FOR_EXPORTING,
-    FLAG_ONLY = 256, // not read from variables and config files
-    COMMON = 512,    // shown by the short help
+    FLAG_ONLY = 1 << 16, // not read from variables and config files
+    COMMON = 1 << 17,    // shown by the short help
 };
 
 enum setting_type {

@@ -6,7 +6,7 @@
 #include "base/files.h"
 #include "base/spelling.h"
 
-#define STORED_SCOPES (FOR_RECORDING | FOR_REWRITING)
+#define STORED_SCOPES (FOR_RECORDING | FOR_REWRITING | FOR_EXPERIMENTING)
 #define LIKELY_TYPO_EDITS 3
 
 static bool is_stored(const struct setting *setting)

@@ -5,7 +5,7 @@
 
 // clang-format off
 #define SETTINGS(X) \
-    X(TEXT, output, "output", "o", FOR_RECORDING | FOR_EXPERIMENTING | FOR_WRITING | FOR_MERGING | COMMON, "", "PATH", \
+    X(TEXT, output, "output", "o", FOR_RECORDING | FOR_EXPERIMENTING | FOR_WRITING | FOR_MERGING | FOR_COMPARING | COMMON, "", "PATH", \
       "the run's folder; by default a new one under kymo-output/") \
     X(TEXT, config_file, "config-file", "c", FOR_RECORDING | FOR_REWRITING, "", "FILE", \
       "read settings from this file") \
@@ -55,7 +55,7 @@
       "whose metrics to read, by number or PCI address; auto is all, once the program loads a GPU runtime") \
     X(TEXT, sysfs, "sysfs", "", FOR_RECORDING, "/sys", "PATH", \
       "where amdgpu's sensors are found") \
-    X(CHOICE, gpu_links, "gpu-links", "", FOR_RECORDING | FOR_EXPORTING, "correlation", "correlation|flows", \
+    X(CHOICE, gpu_links, "gpu-links", "", FOR_RECORDING | FOR_EXPORTING | FOR_VIEWING, "correlation", "correlation|flows", \
       "how a Perfetto trace joins device work to calls; flows serves viewers before v55") \
     X(SWITCH, heap, "heap", "", FOR_RECORDING, "false", "", \
       "count every allocation by its stack") \
@@ -139,7 +139,7 @@
       "fetch missing debug files from the servers in DEBUGINFOD_URLS") \
     X(TEXT, cache_folder, "cache-folder", "", FOR_RECORDING, "", "PATH|none", \
       "where patch plans are kept; by default ~/.cache/kymo") \
-    X(TEXT, export_formats, "export", "", FOR_RECORDING | COMMON, "perfetto", "LIST|none", \
+    X(TEXT, export_formats, "export", "", FOR_RECORDING | COMMON, "perfetto,html", "LIST|none", \
       "files written beside the capture") \
     X(SIZE, export_budget, "export-budget", "", FOR_RECORDING, "16M", "BYTES", \
       "the size that such a file keeps to; 0 is no limit") \
@@ -161,7 +161,7 @@
       "a default setting to build in") \
     X(TEXT, view, "view", "", FOR_REPORTING | FLAG_ONLY | COMMON, "", "VIEW", \
       "the table to print; by default the summary") \
-    X(TEXT, format, "format", "", FOR_REPORTING | FOR_WRITING | FOR_LISTING | FLAG_ONLY | COMMON, "", "FORMAT", \
+    X(TEXT, format, "format", "", FOR_REPORTING | FOR_WRITING | FOR_LISTING | FOR_COMPARING | FOR_QUERYING | FLAG_ONLY | COMMON, "", "FORMAT", \
       "the form of the output") \
     X(CHOICE, per, "per", "", FOR_REPORTING | FLAG_ONLY | COMMON, "run", "run|process|thread", \
       "what the rows are summed over") \
@@ -181,8 +181,12 @@
       "sort by this column, largest first") \
     X(COUNT, top, "top", "", FOR_REPORTING | FLAG_ONLY | COMMON, "0", "ROWS", \
       "print only the first rows") \
-    X(SWITCH, all, "all", "", FOR_REPORTING | FLAG_ONLY | COMMON, "false", "", \
+    X(SWITCH, all, "all", "", FOR_REPORTING | FOR_COMPARING | FLAG_ONLY | COMMON, "false", "", \
       "in text, print the minor rows and columns too") \
+    X(TEXT, fail_above, "fail-above", "", FOR_COMPARING | FLAG_ONLY | COMMON, "", "PERCENT", \
+      "exit with 1 if the wall time or the CPU time grew by more than this") \
+    X(COUNT, port, "port", "", FOR_VIEWING | FLAG_ONLY | COMMON, "0", "NUMBER", \
+      "the port on 127.0.0.1; by default any free one") \
     X(SWITCH, list_counters, "list-counters", "", FOR_LISTING | FLAG_ONLY | COMMON, "false", "", \
       "list only the counters that this machine has") \
     X(TEXT, write_config, "write-config", "", FOR_LISTING | FLAG_ONLY | COMMON, "", "FILE", \

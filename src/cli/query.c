@@ -1,0 +1,26 @@
+#include "cli/commands.h"
+#include "cli/runs.h"
+#include "export/database.h"
+#include "export/print.h"
+
+struct error *command_query(struct invocation *invocation)
+{
+    const struct settings *settings = &invocation->settings;
+    text_vec paths = invocation->line.operands;
+    if (!paths.count)
+        return error_usage("give a query: kymo query [RUN] 'select name, self_ns from functions limit 5'");
+    table_printer *print;
+    TRY(printer_find(settings->format, &print));
+    const char *query = paths.items[--paths.count];
+    SCOPED(run_close) capture_vec run = {0};
+    TRY(runs_open(&run, &paths));
+    SCOPED(profile_free) struct profile profile;
+    TRY(profile_load(&profile, &run, settings));
+    SCOPED(database_close) struct database database = {.profile = &profile, .query = query};
+    SCOPED(table_free) struct table table = {0};
+    TRY(database_build(&database, ""));
+    TRY(database_query(&database, &table));
+    if (table.columns.count)
+        print(stdout, &table, (struct print_options){.all = true});
+    return NULL;
+}
