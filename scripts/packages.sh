@@ -2,7 +2,7 @@
 # The Debian and Ubuntu packages that kymo needs, and how the scripts get them.
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libdw-dev libelf-dev libiberty-dev libzstd-dev libzydis-dev libdeflate-dev libpfm4-dev
-    libsqlite3-dev libmicrohttpd-dev)
+    libsqlite3-dev libmicrohttpd-dev libjansson-dev libexpat1-dev)
 TEST_PACKAGES=(g++ gfortran clang libclang-rt-dev musl-tools binutils libcmocka-dev python3 python3-pytest
     python3-pytest-xdist gdb valgrind lcov sqlite3 lua5.4 libdebuginfod1 nodejs openmpi-bin libopenmpi-dev mpich
     libmpich-dev python3-mpi4py libomp-dev libtrilinos-kokkos-dev libnuma-dev fio strace liburing-dev coz-profiler python3-venv pocl-opencl-icd ocl-icd-opencl-dev chromium golang-go)

@@ -71,6 +71,13 @@ def kymo(build_folder, tmp_path, monkeypatch):
     assert not reports, reports[0]
 
 
+@pytest.fixture
+def opencl(build, shared_folder, monkeypatch):
+    need("/etc/OpenCL/vendors/pocl.icd")
+    monkeypatch.setenv("POCL_CACHE_DIR", str(shared_folder / "pocl"))
+    return build("opencl.c", "-lOpenCL")
+
+
 @pytest.fixture(params=FAMILIES)
 def mpi(request, kymo, build):
     return Mpi(request.param, kymo, build)

@@ -8,16 +8,9 @@ from harness import MS, ROOT, execute, need
 ROUNDS = 2 * 2 * 5
 
 
-@pytest.fixture
-def program(build, shared_folder, monkeypatch):
-    need("/etc/OpenCL/vendors/pocl.icd")
-    monkeypatch.setenv("POCL_CACHE_DIR", str(shared_folder / "pocl"))
-    return build("opencl.c", "-lOpenCL")
-
-
-def test_every_kernel_is_linked(kymo, program):
-    run = kymo.record(program)
-    assert run.result.stdout == execute([program]).stdout
+def test_every_kernel_is_linked(kymo, opencl):
+    run = kymo.record(opencl)
+    assert run.result.stdout == execute([opencl]).stdout
     counts = {"finished": 2 * ROUNDS, **dict.fromkeys(["awaited", "first", "second"], ROUNDS)}
     copies = {"host to device": "clEnqueueWriteBuffer", "device to host": "clEnqueueReadBuffer"}
     for mode in MODES:
@@ -45,37 +38,37 @@ def test_every_kernel_is_linked(kymo, program):
     assert run.health()["lost_events"] == 0
 
 
-def test_the_program_sees_nothing(kymo, program):
-    run = kymo.record(program, "visible", flags=["--summary-only"])
-    assert run.result.stdout == execute([program, "visible"]).stdout
+def test_the_program_sees_nothing(kymo, opencl):
+    run = kymo.record(opencl, "visible", flags=["--summary-only"])
+    assert run.result.stdout == execute([opencl, "visible"]).stdout
     assert run.view("gpu").named("tiny")["calls"] == 2
-    assert kymo.record(program, "visible", flags=["--gpu=false"]).view("gpu") == []
+    assert kymo.record(opencl, "visible", flags=["--gpu=false"]).view("gpu") == []
 
 
 @pytest.mark.alone
-def test_idle_time_has_a_cause(kymo, program):
-    run = kymo.record(program, "starved")
+def test_idle_time_has_a_cause(kymo, opencl):
+    run = kymo.record(opencl, "starved")
     whole, cause, *_ = [row for row in run.view("gpu") if row["kind"].startswith("idle")]
     assert (whole["calls"], cause["name"]) == (19, "prepare_input")
     assert whole["total_ns"] >= 19 * 30 * MS
     assert "idle mostly during prepare_input" in run.result.stderr
 
 
-def test_the_last_kernel_is_kept_or_missed_aloud(kymo, program):
-    assert kymo.record(program, "unfinished").view("gpu").named("last")["calls"] == 2
-    run = kymo.record(program, "killed", status=-signal.SIGKILL)
+def test_the_last_kernel_is_kept_or_missed_aloud(kymo, opencl):
+    assert kymo.record(opencl, "unfinished").view("gpu").named("last")["calls"] == 2
+    run = kymo.record(opencl, "killed", status=-signal.SIGKILL)
     assert (run.view("gpu").named("last")["calls"], run.health()["lost_events"]) == (1, 1)
     assert "kernels or copies are missing" in run.result.stderr
 
 
-def test_without_a_device(kymo, program):
+def test_without_a_device(kymo, opencl):
     nothing = {"OCL_ICD_VENDORS": str(kymo.folder)}
-    alone = execute([program, "many"], env=nothing)
-    run = kymo.record(program, "many", flags=["-q"], env=nothing, status=1)
+    alone = execute([opencl, "many"], env=nothing)
+    run = kymo.record(opencl, "many", flags=["-q"], env=nothing, status=1)
     assert (alone.returncode, run.result.stderr) == (1, alone.stderr)
 
 
-def test_the_table_is_that_of_the_real_header(kymo, program):
+def test_the_table_is_that_of_the_real_header(kymo, opencl):
     table = (ROOT / "src/sources/opencl/tool/functions.h").read_text()
     names = re.findall(r"X\((\w+), ", table.partition("#define")[2])
     checks = [f"_Static_assert(offsetof(cl_icd_dispatch, cl{name}) == 8 * {i});" for i, name in enumerate(names)]
@@ -84,7 +77,7 @@ def test_the_table_is_that_of_the_real_header(kymo, program):
 
 
 @pytest.mark.slow
-def test_clpeak(kymo, program):
+def test_clpeak(kymo, opencl):
     need("clpeak")
     command = ["clpeak", "--global-bandwidth", "--kernel-latency", "--transfer-bandwidth"]
     run = kymo.record(*command, timeout=900)

@@ -1,4 +1,5 @@
-// Threads hash keys into one histogram. Unless --fixed is given, they hash while they hold its lock.
+// Threads hash keys into one histogram. Unless --fixed is given, they hash while they hold its
+// lock.
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>

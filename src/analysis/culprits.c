@@ -36,7 +36,8 @@ static void functions_of_stack(const struct profile_part *part, uint64_t stack, 
         *item = part->functions[frame_at(part->catalog, *item)->function];
 }
 
-uint32_t culprit_of_site(const struct profile *profile, const struct profile_part *part, uint64_t stack)
+uint32_t culprit_of_site(const struct profile *profile, const struct profile_part *part,
+                         uint64_t stack)
 {
     id_vec functions = {0};
     functions_of_stack(part, stack, &functions);
@@ -52,11 +53,13 @@ uint32_t culprit_at(struct culprit_replay *replay, uint32_t track, uint64_t stac
     return choose(replay->profile, &replay->functions, open ? open->node : 0);
 }
 
-size_t stack_with_python(const struct profile *profile, const struct weighted_stack *stack, id_vec *functions)
+size_t stack_with_python(const struct profile *profile, const struct weighted_stack *stack,
+                         id_vec *functions)
 {
     const struct profile_part *part = stack->part;
     functions->count = 0;
-    for (const struct node_item *node = node_at(part->catalog, stack->weight->node); node->function; node = node_at(part->catalog, node->parent))
+    for (const struct node_item *node = node_at(part->catalog, stack->weight->node); node->function;
+         node = node_at(part->catalog, node->parent))
         if (function_at(part->catalog, node->function)->kind == FUNCTION_PYTHON)
             VEC_PUSH(*functions, part->functions[node->function]);
     id_vec_reverse(functions);

@@ -8,11 +8,13 @@
 uint32_t culprit_of_stack(const struct weighted_stack *stack, const struct profile *profile);
 
 // The same for a native stack alone.
-uint32_t culprit_of_site(const struct profile *profile, const struct profile_part *part, uint64_t stack);
+uint32_t culprit_of_site(const struct profile *profile, const struct profile_part *part,
+                         uint64_t stack);
 
 // Puts the open Python functions in the place of the interpreter's frames. Gives how many of the
 // stack's own frames are left at the end.
-size_t stack_with_python(const struct profile *profile, const struct weighted_stack *stack, id_vec *functions);
+size_t stack_with_python(const struct profile *profile, const struct weighted_stack *stack,
+                         id_vec *functions);
 
 // Replays a capture, knowing for each event which traced calls are open.
 struct culprit_replay {

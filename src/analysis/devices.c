@@ -121,7 +121,9 @@ static struct device_use sum_up(const struct catalog *catalog, const struct devi
     memcpy(use.ns, device->ns, sizeof use.ns);
     VEC_EACH (stretch, device->busy) {
         use.busy_ns += stretch->end_ns - stretch->start_ns;
-        use.longest_gap_ns = stretch > device->busy.items ? MAX(use.longest_gap_ns, stretch->start_ns - stretch[-1].end_ns) : 0;
+        use.longest_gap_ns = stretch > device->busy.items
+                                 ? MAX(use.longest_gap_ns, stretch->start_ns - stretch[-1].end_ns)
+                                 : 0;
     }
     use.busy_ns = excess(use.busy_ns, device->closed_ns);
     uint64_t explained_ns = 0, idle_ns = use.span_ns - use.busy_ns;

@@ -25,8 +25,10 @@ void flame_add(struct flame *flame, const struct profile *profile, unsigned side
         const struct known_function *function = &profile->functions.items[node->function];
         if (!node->function)
             continue;
-        places[id] = child_of(flame, (struct flame_node){places[node->parent], strings_add(&flame->names, function->name),
-                                                         strings_add(&flame->names, function->module), function->is_own});
+        places[id] = child_of(
+            flame,
+            (struct flame_node){places[node->parent], strings_add(&flame->names, function->name),
+                                strings_add(&flame->names, function->module), function->is_own});
         uint64_t *self_ns = flame->nodes.items[places[id]].self_ns[side];
         self_ns[FLAME_CPU] += node->figures.self_cpu_ns;
         self_ns[FLAME_BLOCKED] += node->figures.self_blocked_ns - node->figures.self_parked_ns;
@@ -54,7 +56,8 @@ static uint64_t *weigh(const struct flame *flame)
     }
     for (size_t i = 0; i < count; i++)
         for (unsigned k = 0; k < 2 * FLAME_MEASURES; k++) {
-            uint64_t share = (uint64_t)((__uint128_t)totals[i].self_ns[k % 2][k / 2] * NS_PER_S / MAX(totals->self_ns[k % 2][k / 2], 1));
+            uint64_t share = (uint64_t)((__uint128_t)totals[i].self_ns[k % 2][k / 2] * NS_PER_S /
+                                        MAX(totals->self_ns[k % 2][k / 2], 1));
             weights[i] = MAX(weights[i], share);
         }
     return weights;
@@ -77,8 +80,15 @@ void flame_prune(struct flame *flame, size_t most)
         if (!weights[i])
             continue;
         if (!node.parent || weights[node.parent] >= least)
-            places[i] = child_of(&kept, (struct flame_node){places[node.parent], strings_add(&kept.names, is_kept ? strings_text(&flame->names, node.name) : PRUNED_NAME),
-                                                            is_kept ? strings_add(&kept.names, strings_text(&flame->names, node.module)) : 0, is_kept && node.is_own});
+            places[i] = child_of(
+                &kept,
+                (struct flame_node){
+                    places[node.parent],
+                    strings_add(&kept.names,
+                                is_kept ? strings_text(&flame->names, node.name) : PRUNED_NAME),
+                    is_kept ? strings_add(&kept.names, strings_text(&flame->names, node.module))
+                            : 0,
+                    is_kept && node.is_own});
         add_times(&kept.nodes.items[places[i]], &node);
     }
     flame_free(flame);

@@ -27,6 +27,7 @@ struct overview {
     VEC(struct overview_counter) counters;
 };
 
-// It has the busiest threads, and the counters that change, of the system and the busiest processes.
+// It has the busiest threads, and the counters that change, of the system and the busiest
+// processes.
 void overview_make(struct overview *overview, const struct profile *profile);
 void overview_free(struct overview *overview);

@@ -173,7 +173,8 @@ bool function_is_interpreter(const struct known_function *function)
 size_t frames_of_interpreter(const struct profile *profile, const id_vec *functions)
 {
     size_t count = functions->count;
-    while (count && !text_equal(profile->functions.items[functions->items[count - 1]].name, "_PyEval_EvalFrameDefault"))
+    while (count && !text_equal(profile->functions.items[functions->items[count - 1]].name,
+                                "_PyEval_EvalFrameDefault"))
         count--;
     return count;
 }

@@ -31,8 +31,10 @@ static struct stack_text describe_stack(struct stack_texts *texts, const struct 
     if (site && site->file)
         buffer_print(&place, " (%s:%" PRIu64 ")",
                      text_base_name(catalog_text(part->catalog, site->file)), site->line);
-    return (struct stack_text){kept_text(texts, buffer_text(&place)),
-                               kept_text(texts, buffer_text(&path)), site ? part->functions[site->function] : 0, site && site->file ? catalog_text(part->catalog, site->file) : NULL, site ? site->line : 0};
+    return (struct stack_text){
+        kept_text(texts, buffer_text(&place)), kept_text(texts, buffer_text(&path)),
+        site ? part->functions[site->function] : 0,
+        site && site->file ? catalog_text(part->catalog, site->file) : NULL, site ? site->line : 0};
 }
 
 struct stack_text stack_texts_find(struct stack_texts *texts, const struct profile_part *part,

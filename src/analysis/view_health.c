@@ -54,7 +54,8 @@ uint64_t profile_wall_ns(const struct profile *profile)
 {
     uint64_t wall_ns = 0;
     VEC_EACH (part, profile->parts) {
-        uint64_t from_ns = MAX(MAX(part->capture->start_ns, part->filter->from_ns), fact_value(part->catalog, FACT_KEPT_FROM_NS)),
+        uint64_t from_ns = MAX(MAX(part->capture->start_ns, part->filter->from_ns),
+                               fact_value(part->catalog, FACT_KEPT_FROM_NS)),
                  ns = excess(MIN(part->capture->end_ns, part->filter->to_ns), from_ns);
         wall_ns = *fact_text(part->catalog, FACT_CAUSAL) ? wall_ns + ns : MAX(wall_ns, ns);
     }

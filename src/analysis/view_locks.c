@@ -38,8 +38,9 @@ void view_locks(const struct profile *profile, struct table *table)
         for (unsigned i = LOCK_WAITS; i <= LOCK_CAUSED_TIME; i++)
             table_put_number(table, row->values[i]);
         table_put_text(table, *row->text.site ? row->text.site : NULL);
-        table_put_text(table,
-                       holder && row->values[LOCK_WAITS] && *holder->text.site ? holder->text.site : NULL);
+        table_put_text(table, holder && row->values[LOCK_WAITS] && *holder->text.site
+                                  ? holder->text.site
+                                  : NULL);
         table_put_text(table, row->text.stack);
     }
     table_keep_major(table, TEXT_ROWS);

@@ -4,7 +4,7 @@
 
 // X(name, description)
 #define VIEWS(X)                                                                   \
-    X(findings, "what is slow, why, and what it costs") \
+    X(findings, "what is slow, why, and what it costs")                            \
     X(functions, "time and calls by function, region and loop")                    \
     X(tree, "the same by call path")                                               \
     X(lines, "samples by source line")                                             \

@@ -16,7 +16,8 @@ MUST_USE bool folder_create(const char *path);
 // The text of a file, such as one in /proc, kept in `scratch`. NULL if it cannot be read.
 PRINTF_LIKE(2) char *file_text(struct buffer *scratch, const char *path_format, ...);
 
-// A new file that only this user can read, in TMPDIR; or -1. The caller frees the path, and unlinks it.
+// A new file that only this user can read, in TMPDIR; or -1. The caller frees the path, and unlinks
+// it.
 int file_make_temporary(char **path);
 
 // Empty on failure.

@@ -21,7 +21,7 @@
 #define FACT_METERED "metered" // counters or metrics were read
 #define FACT_IO "io"         // all I/O was recorded, so it can be compared with the kernel's count
 #define FACT_PYTHON "python" // its calls were asked for
-#define FACT_CORES "cores" // that any thread was allowed to run on
+#define FACT_CORES "cores"   // that any thread was allowed to run on
 #define FACT_REDUCED "reduced"                 // its events are summed up in its catalog too
 #define FACT_EVER_STOPPED "ever_stopped"       // recording was paused or stopped at some time
 #define FACT_CAUSAL_IN_SCOPE "causal_in_scope" // some sample was

@@ -5,10 +5,10 @@
 #include "recorder/job.h"
 
 // Whatever else is recorded only disturbs the experiments.
-#define DEFAULTS \
-    "summary-only = true\n" \
-    "blocked-time = false\n" \
-    "locks = off\n" \
+#define DEFAULTS                  \
+    "summary-only = true\n"       \
+    "blocked-time = false\n"      \
+    "locks = off\n"               \
     "process-sampling-freq = 0\n" \
     "export = coz,html\n"
 

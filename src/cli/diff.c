@@ -10,14 +10,17 @@ static struct error *judge_growth(const struct table *changes, double limit_pct)
         const struct table_row *row = &changes->rows.items[i];
         const struct cell *change = cell_named(changes, row, "change_pct");
         if (change->type && change->real > limit_pct)
-            return error_new("the %s grew by %.1f%%, which is more than %g%%", cell_named(changes, row, "name")->text, change->real, limit_pct);
+            return error_new("the %s grew by %.1f%%, which is more than %g%%",
+                             cell_named(changes, row, "name")->text, change->real, limit_pct);
     }
     return NULL;
 }
 
-static struct error *compare(const struct settings *settings, const struct profile *old, const struct profile *new, double limit_pct)
+static struct error *compare(const struct settings *settings, const struct profile *old,
+                             const struct profile *new, double limit_pct)
 {
-    bool as_page = strcmp(settings->format, "html") == 0 || (!*settings->format && text_ends_with(settings->output, ".html"));
+    bool as_page = strcmp(settings->format, "html") == 0 ||
+                   (!*settings->format && text_ends_with(settings->output, ".html"));
     table_printer *print;
     TRY(printer_find(as_page ? "" : settings->format, &print));
     SCOPED(table_free) struct table changes = {0};
@@ -27,13 +30,15 @@ static struct error *compare(const struct settings *settings, const struct profi
     if (as_page)
         page_write_difference(output.file, old, new, &changes);
     else
-        print(output.file, &changes, (struct print_options){.all = settings->all, .width = terminal_width(output.file)});
+        print(output.file, &changes,
+              (struct print_options){.all = settings->all, .width = terminal_width(output.file)});
     TRY(output_close(&output, NULL));
     return *settings->fail_above ? judge_growth(&changes, limit_pct) : NULL;
 }
 
 // Status 1 is kept for a run that has become slower.
-static struct error *open_side(const struct settings *settings, char *path, capture_vec *run, struct profile *profile)
+static struct error *open_side(const struct settings *settings, char *path, capture_vec *run,
+                               struct profile *profile)
 {
     struct error *error = runs_open(run, &(text_vec){&path, 1});
     error = error ? error : profile_load(profile, run, settings);

@@ -8,7 +8,8 @@ struct error *command_query(struct invocation *invocation)
     const struct settings *settings = &invocation->settings;
     text_vec paths = invocation->line.operands;
     if (!paths.count)
-        return error_usage("give a query: kymo query [RUN] 'select name, self_ns from functions limit 5'");
+        return error_usage(
+            "give a query: kymo query [RUN] 'select name, self_ns from functions limit 5'");
     table_printer *print;
     TRY(printer_find(settings->format, &print));
     const char *query = paths.items[--paths.count];

@@ -35,8 +35,9 @@ struct error *command_report(struct invocation *invocation)
     }
     SCOPED(table_free) struct table table = {0};
     TRY(view_make(view, &profile, &table));
-    (print == print_text && view->make == view_findings ? print_findings : print)(stdout, &table,
-          (struct print_options){.all = settings->all, .width = terminal_width(stdout)});
+    (print == print_text && view->make == view_findings ? print_findings : print)(
+        stdout, &table,
+        (struct print_options){.all = settings->all, .width = terminal_width(stdout)});
     fflush(stdout);
     SCOPED(text_vec_free)
     text_vec notes = view->make == view_health ? (text_vec){0} : profile_notes(&profile);

@@ -72,7 +72,9 @@ static struct error *summarize(struct export_job *job, const char *folder, bool 
         fputc('\n', stderr);
         summary_print(stderr, profile);
         fprintf(stderr, "\nmore:  kymo report %s --view %s\n", folder,
-                settings->causal ? "causal" : profile_mpi(profile)->ranks.count ? "findings|mpi|imbalance|matrix|tree" : "findings|functions|tree|lines|health");
+                settings->causal                    ? "causal"
+                : profile_mpi(profile)->ranks.count ? "findings|mpi|imbalance|matrix|tree"
+                                                    : "findings|functions|tree|lines|health");
         return NULL;
     }
     // These are said even when all else is not.
@@ -89,7 +91,8 @@ static struct error *summarize(struct export_job *job, const char *folder, bool 
     return NULL;
 }
 
-static struct error *export_beside(const struct exporter *exporter, struct export_job *job, const char *folder, bool with_summary)
+static struct error *export_beside(const struct exporter *exporter, struct export_job *job,
+                                   const char *folder, bool with_summary)
 {
     const struct settings *settings = job->settings;
     bool is_log = exporter->write == export_sdlprof;
@@ -125,10 +128,13 @@ void results_deliver(const struct settings *settings, const char *folder, bool w
     signal(SIGPIPE, SIG_IGN);
     exporter_vec list = {0};
     SCOPED(run_close) capture_vec run = {0};
-    SCOPED(export_job_free) struct export_job job = {&run, settings, .budget_bytes = settings->export_budget};
+    SCOPED(export_job_free)
+    struct export_job job = {&run, settings, .budget_bytes = settings->export_budget};
     if (with_summary)
         progress_show_on_terminal();
-    if (!report_failure(run_open(&run, folder)) && !report_failure(summarize(&job, folder, with_summary)) && !report_failure(list_exporters(settings, &list)))
+    if (!report_failure(run_open(&run, folder)) &&
+        !report_failure(summarize(&job, folder, with_summary)) &&
+        !report_failure(list_exporters(settings, &list)))
         VEC_EACH (exporter, list)
             report_failure(export_beside(*exporter, &job, folder, with_summary));
     VEC_FREE(list);

@@ -60,12 +60,18 @@ static struct error *make_file(struct site *site, struct served_file *file)
 // On a shared machine, other users can reach 127.0.0.1 too. The kernel lists each socket's owner.
 static bool comes_from_us(const struct site *site, struct MHD_Connection *connection)
 {
-    const struct sockaddr_in *peer = (const struct sockaddr_in *)http.get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
-    SCOPED_MEMORY char *ends = text_format("%08X:%04X ", peer->sin_addr.s_addr, ntohs(peer->sin_port)), *target = text_format("%08X:%04X 01 ", htonl(INADDR_LOOPBACK), site->port);
+    const struct sockaddr_in *peer =
+        (const struct sockaddr_in *)http
+            .get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+            ->client_addr;
+    SCOPED_MEMORY char *ends =
+                           text_format("%08X:%04X ", peer->sin_addr.s_addr, ntohs(peer->sin_port)),
+                       *target = text_format("%08X:%04X 01 ", htonl(INADDR_LOOPBACK), site->port);
     SCOPED_BUFFER(scratch);
     for (int version = 0; version < 2; version++) {
         for (char *rest = file_text(&scratch, "/proc/net/tcp%s", version ? "6" : ""); rest;) {
-            const char *line = strsep(&rest, "\n"), *from = strstr(line, ends), *to = from ? strstr(from, target) : NULL;
+            const char *line = strsep(&rest, "\n"), *from = strstr(line, ends),
+                       *to = from ? strstr(from, target) : NULL;
             // After the state come the queues, the timer, the retransmits and then the owner.
             for (int field = 0; to && field < 5; field++)
                 to = strchr(to + 1, ' ');
@@ -79,11 +85,14 @@ static bool comes_from_us(const struct site *site, struct MHD_Connection *connec
 // Otherwise a web page could point a name of its own at 127.0.0.1, and read the report.
 static bool names_this_machine(const char *host)
 {
-    const char *rest = !host ? "" : text_after(host, "localhost") ? text_after(host, "localhost") : text_after(host, "127.0.0.1");
+    const char *rest = !host                           ? ""
+                       : text_after(host, "localhost") ? text_after(host, "localhost")
+                                                       : text_after(host, "127.0.0.1");
     return rest && (!*rest || *rest == ':');
 }
 
-static enum MHD_Result send_response(struct MHD_Connection *connection, unsigned status, struct MHD_Response *response, const char *type)
+static enum MHD_Result send_response(struct MHD_Connection *connection, unsigned status,
+                                     struct MHD_Response *response, const char *type)
 {
     if (!response)
         return MHD_NO;
@@ -95,25 +104,38 @@ static enum MHD_Result send_response(struct MHD_Connection *connection, unsigned
     return result;
 }
 
-static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status, const char *reason)
+static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status,
+                              const char *reason)
 {
-    return send_response(connection, status, http.create_response_from_buffer(strlen(reason), (void *)reason, MHD_RESPMEM_MUST_COPY), "text/plain; charset=utf-8");
+    return send_response(
+        connection, status,
+        http.create_response_from_buffer(strlen(reason), (void *)reason, MHD_RESPMEM_MUST_COPY),
+        "text/plain; charset=utf-8");
 }
 
-static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *route, const char *method, UNUSED const char *version,
-                              UNUSED const char *body, UNUSED size_t *body_size, UNUSED void **state)
+static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *route,
+                              const char *method, UNUSED const char *version,
+                              UNUSED const char *body, UNUSED size_t *body_size,
+                              UNUSED void **state)
 {
     struct site *site = context;
-    if (!comes_from_us(site, connection) || !names_this_machine(http.lookup_connection_value(connection, MHD_HEADER_KIND, "Host")))
-        return refuse(connection, MHD_HTTP_FORBIDDEN, "This report is only for the user who started kymo view, at 127.0.0.1.\n");
+    if (!comes_from_us(site, connection) ||
+        !names_this_machine(http.lookup_connection_value(connection, MHD_HEADER_KIND, "Host")))
+        return refuse(connection, MHD_HTTP_FORBIDDEN,
+                      "This report is only for the user who started kymo view, at 127.0.0.1.\n");
     if (!text_equal(method, "GET") && !text_equal(method, "HEAD"))
         return refuse(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Files can only be read here.\n");
-    for (struct served_file *file = site->files; file < site->files + COUNT_OF(site->files); file++) {
+    for (struct served_file *file = site->files; file < site->files + COUNT_OF(site->files);
+         file++) {
         if (!text_equal(route, file->route))
             continue;
         struct error *error = make_file(site, file);
-        enum MHD_Result result = error ? refuse(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, error->message)
-                                       : send_response(connection, MHD_HTTP_OK, http.create_response_from_fd64((uint64_t)lseek(file->fd, 0, SEEK_END), dup(file->fd)), file->type);
+        enum MHD_Result result =
+            error ? refuse(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, error->message)
+                  : send_response(connection, MHD_HTTP_OK,
+                                  http.create_response_from_fd64(
+                                      (uint64_t)lseek(file->fd, 0, SEEK_END), dup(file->fd)),
+                                  file->type);
         error_free(error);
         return result;
     }
@@ -125,7 +147,8 @@ static struct error *listen_locally(unsigned *port, int *fd)
     struct sockaddr_in address = {AF_INET, htons((uint16_t)*port), {htonl(INADDR_LOOPBACK)}};
     *fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     setsockopt(*fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (bind(*fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(*fd, SOMAXCONN) < 0 || getsockname(*fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0)
+    if (bind(*fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(*fd, SOMAXCONN) < 0 ||
+        getsockname(*fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0)
         return error_errno("cannot listen on port %u (choose another with --port)", *port);
     *port = ntohs(address.sin_port);
     return NULL;
@@ -135,7 +158,9 @@ static struct error *serve(struct site *site)
 {
     void *library = dlopen(SERVER_LIBRARY, RTLD_NOW);
     if (!library)
-        return error_new("kymo view needs %s; without it, open the file that kymo export --format html writes", SERVER_LIBRARY);
+        return error_new(
+            "kymo view needs %s; without it, open the file that kymo export --format html writes",
+            SERVER_LIBRARY);
 #define SERVER_BIND(name) http.name = dlsym(library, "MHD_" #name);
     SERVER_FUNCTIONS(SERVER_BIND)
     TRY(make_file(site, site->files));
@@ -147,12 +172,16 @@ static struct error *serve(struct site *site)
     sigaddset(&ending, SIGTERM);
     sigprocmask(SIG_BLOCK, &ending, NULL);
     signal(SIGPIPE, SIG_IGN);
-    struct MHD_Daemon *daemon = http.start_daemon(MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, answer, site, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_END);
+    struct MHD_Daemon *daemon =
+        http.start_daemon(MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, answer, site,
+                          MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_END);
     if (!daemon)
         return error_new("cannot start the server");
     char host[256] = "";
     gethostname(host, sizeof host - 1);
-    printf("The report is at http://127.0.0.1:%u/ until Ctrl-C.\nFrom another machine, first run: ssh -L %u:127.0.0.1:%u %s\n", site->port, site->port, site->port, host);
+    printf("The report is at http://127.0.0.1:%u/ until Ctrl-C.\nFrom another machine, first run: "
+           "ssh -L %u:127.0.0.1:%u %s\n",
+           site->port, site->port, site->port, host);
     fflush(stdout);
     sigwait(&ending, &(int){0});
     http.stop_daemon(daemon);
@@ -166,8 +195,10 @@ struct error *command_view(struct invocation *invocation)
         return error_usage("--port: there is no port above %d", UINT16_MAX);
     SCOPED(run_close) capture_vec run = {0};
     TRY(runs_open(&run, &invocation->line.operands));
-    struct site site = {{&run, settings}, (unsigned)settings->port,
-                        {{"/", "html", "text/html; charset=utf-8", -1}, {"/trace.pftrace", "perfetto", "application/octet-stream", -1}}};
+    struct site site = {{&run, settings},
+                        (unsigned)settings->port,
+                        {{"/", "html", "text/html; charset=utf-8", -1},
+                         {"/trace.pftrace", "perfetto", "application/octet-stream", -1}}};
     struct error *error = serve(&site);
     export_job_free(&site.job);
     return error;

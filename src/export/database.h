@@ -1,4 +1,5 @@
-// A run as an SQLite database: a table for each view, and tables of events. docs/sql.md has the schema.
+// A run as an SQLite database: a table for each view, and tables of events. docs/sql.md has the
+// schema.
 #pragma once
 #include <sqlite3.h>
 

@@ -7,22 +7,38 @@
 #include "export/database.h"
 
 // X(name, columns)
-#define EVENT_TABLES(X) \
-    X(tracks, "id integer primary key, parent integer, kind text, name text, host text, pid integer, tid integer, rank integer, device text") \
-    X(slices, "id integer primary key, parent integer, track integer, name text, module text, source text, start_ns integer, duration_ns integer") \
-    X(arguments, "slice integer, name text, value") \
-    X(samples, "track integer, ns integer, cpu_ns integer, blocked_ns integer, stack integer") \
-    X(stacks, "id integer, depth integer, name text, module text, file text, line integer") \
+#define EVENT_TABLES(X)                                                                         \
+    X(tracks, "id integer primary key, parent integer, kind text, name text, host text, pid "   \
+              "integer, tid integer, rank integer, device text")                                \
+    X(slices, "id integer primary key, parent integer, track integer, name text, module text, " \
+              "source text, start_ns integer, duration_ns integer")                             \
+    X(arguments, "slice integer, name text, value")                                             \
+    X(samples, "track integer, ns integer, cpu_ns integer, blocked_ns integer, stack integer")  \
+    X(stacks, "id integer, depth integer, name text, module text, file text, line integer")     \
     X(readings, "track integer, name text, ns integer, value real")
 
 #define TABLE_NUMBER(name, columns) TABLE_##name,
 enum { EVENT_TABLES(TABLE_NUMBER) TABLE_COUNT };
 
-#define NUMBER(value) {VALUE_COUNT, .number = (value)}
-#define NUMBER_IF(known, value) {(known) ? VALUE_COUNT : VALUE_NONE, .number = (value)}
-#define TEXT(value) {VALUE_TEXT, .text = (value)}
-#define STRING(id) {(id) ? VALUE_TEXT : VALUE_NONE, .text = catalog_text(work->catalog, id)}
-#define ADD_ROW(table, ...) database_add_row(work->database, work->inserts[TABLE_##table], (const struct cell[]){__VA_ARGS__})
+#define NUMBER(value)                  \
+    {                                  \
+        VALUE_COUNT, .number = (value) \
+    }
+#define NUMBER_IF(known, value)                               \
+    {                                                         \
+        (known) ? VALUE_COUNT : VALUE_NONE, .number = (value) \
+    }
+#define TEXT(value)                 \
+    {                               \
+        VALUE_TEXT, .text = (value) \
+    }
+#define STRING(id)                                                              \
+    {                                                                           \
+        (id) ? VALUE_TEXT : VALUE_NONE, .text = catalog_text(work->catalog, id) \
+    }
+#define ADD_ROW(table, ...)                                        \
+    database_add_row(work->database, work->inserts[TABLE_##table], \
+                     (const struct cell[]){__VA_ARGS__})
 
 struct filling {
     struct database *database;
@@ -43,23 +59,39 @@ static void add_arguments(struct filling *work, uint64_t slice, struct bytes arg
 {
     struct argument argument;
     for (struct cursor in = cursor_over(arguments); argument_read(&in, &argument);) {
-        SCOPED_MEMORY char *text = argument.type == ARGUMENT_STRING ? text_copy_part((const char *)argument.text.data, argument.text.size) : NULL;
-        struct cell value = text ? (struct cell)TEXT(text) : argument.type == ARGUMENT_NAME ? (struct cell)STRING(argument.value)
-                            : (struct cell){argument.type == ARGUMENT_DOUBLE ? VALUE_REAL : VALUE_COUNT, .number = argument.value};
-        ADD_ROW(arguments, NUMBER(slice), TEXT(argument.type == ARGUMENT_SUBMITS ? "submits" : argument.type == ARGUMENT_AWAITS ? "awaits" : catalog_text(work->catalog, argument.name)), value);
+        SCOPED_MEMORY char *text =
+            argument.type == ARGUMENT_STRING
+                ? text_copy_part((const char *)argument.text.data, argument.text.size)
+                : NULL;
+        struct cell value =
+            text ? (struct cell)TEXT(text)
+            : argument.type == ARGUMENT_NAME
+                ? (struct cell)STRING(argument.value)
+                : (struct cell){argument.type == ARGUMENT_DOUBLE ? VALUE_REAL : VALUE_COUNT,
+                                .number = argument.value};
+        ADD_ROW(arguments, NUMBER(slice),
+                TEXT(argument.type == ARGUMENT_SUBMITS ? "submits"
+                     : argument.type == ARGUMENT_AWAITS
+                         ? "awaits"
+                         : catalog_text(work->catalog, argument.name)),
+                value);
     }
 }
 
-static void add_slice(struct filling *work, uint64_t id, uint32_t track, uint32_t function_id, uint64_t start_ns, uint64_t end_ns)
+static void add_slice(struct filling *work, uint64_t id, uint32_t track, uint32_t function_id,
+                      uint64_t start_ns, uint64_t end_ns)
 {
     const struct function_item *function = function_at(work->catalog, function_id);
     const number_vec *open = VEC_REACH(work->open, track);
     if (end_ns >= work->part->filter->from_ns && start_ns <= work->part->filter->to_ns)
-        ADD_ROW(slices, NUMBER(id), NUMBER_IF(open->count, open->count ? VEC_LAST(*open) : 0), NUMBER(work->first_track + track), STRING(function->name),
-                STRING(module_at(work->catalog, function->module)->name), STRING(function->source), NUMBER(run_ns(work, start_ns)), NUMBER(excess(end_ns, start_ns)));
+        ADD_ROW(slices, NUMBER(id), NUMBER_IF(open->count, open->count ? VEC_LAST(*open) : 0),
+                NUMBER(work->first_track + track), STRING(function->name),
+                STRING(module_at(work->catalog, function->module)->name), STRING(function->source),
+                NUMBER(run_ns(work, start_ns)), NUMBER(excess(end_ns, start_ns)));
 }
 
-static void on_open(void *context, uint32_t track, UNUSED struct slice *slice, UNUSED const struct slice *parent, struct bytes arguments)
+static void on_open(void *context, uint32_t track, UNUSED struct slice *slice,
+                    UNUSED const struct slice *parent, struct bytes arguments)
 {
     struct filling *work = context;
     number_vec *open = VEC_REACH(work->open, track);
@@ -67,7 +99,8 @@ static void on_open(void *context, uint32_t track, UNUSED struct slice *slice, U
     add_arguments(work, work->slices, arguments);
 }
 
-static void on_close(void *context, uint32_t track, struct slice *slice, struct moment end, struct bytes arguments)
+static void on_close(void *context, uint32_t track, struct slice *slice, struct moment end,
+                     struct bytes arguments)
 {
     struct filling *work = context;
     uint64_t id = work->open.items[track].items[--work->open.items[track].count];
@@ -82,19 +115,26 @@ static void take_event(void *context, const struct event *event)
     if (!filter->tracks[event->track])
         return;
     nesting_take(&work->nesting, event);
-    bool in_range = event->ns >= filter->from_ns && event->ns <= filter->to_ns, is_sample = event->kind == EVENT_SAMPLE;
+    bool in_range = event->ns >= filter->from_ns && event->ns <= filter->to_ns,
+         is_sample = event->kind == EVENT_SAMPLE;
     const number_vec *open = VEC_REACH(work->open, event->track);
     if (in_range && (is_sample || event->kind == EVENT_BLOCKED)) {
-        ADD_ROW(samples, NUMBER(work->first_track + event->track), NUMBER(run_ns(work, event->ns)), NUMBER(is_sample ? event->value : 0),
-                NUMBER(is_sample ? 0 : event->value), NUMBER(work->first_stack + event->id));
+        ADD_ROW(samples, NUMBER(work->first_track + event->track), NUMBER(run_ns(work, event->ns)),
+                NUMBER(is_sample ? event->value : 0), NUMBER(is_sample ? 0 : event->value),
+                NUMBER(work->first_stack + event->id));
     } else if (in_range && event->kind == EVENT_COUNTER) {
         const struct counter_item *counter = counter_at(work->catalog, event->id);
-        ADD_ROW(readings, NUMBER(work->first_track + counter->track), STRING(counter->name), NUMBER(run_ns(work, event->ns)), {VALUE_REAL, .number = event->value});
+        ADD_ROW(readings, NUMBER(work->first_track + counter->track), STRING(counter->name),
+                NUMBER(run_ns(work, event->ns)), {VALUE_REAL, .number = event->value});
     } else if (event->kind == EVENT_DETAIL && open->count) {
         add_arguments(work, VEC_LAST(*open), event->arguments);
     } else if (event->kind == EVENT_INSTANT || event->kind == EVENT_OPERATION) {
-        struct operation operation = event->kind == EVENT_OPERATION ? operation_read(event) : (struct operation){.start_ns = event->ns, .arguments = event->arguments};
-        add_slice(work, ++work->slices, event->track, event->id, operation.start_ns, operation.start_ns + operation.duration_ns);
+        struct operation operation =
+            event->kind == EVENT_OPERATION
+                ? operation_read(event)
+                : (struct operation){.start_ns = event->ns, .arguments = event->arguments};
+        add_slice(work, ++work->slices, event->track, event->id, operation.start_ns,
+                  operation.start_ns + operation.duration_ns);
         add_arguments(work, work->slices, operation.arguments);
         if (operation.id)
             ADD_ROW(arguments, NUMBER(work->slices), TEXT("work"), NUMBER(operation.id));
@@ -106,9 +146,15 @@ static void add_catalog(struct filling *work)
     static const char *const kinds[] = {"system", "process", "thread", "queue"};
     const struct catalog *catalog = work->catalog;
     for (uint32_t id = 1; id < track_count(catalog); id++) {
-        const struct track_item *track = track_at(catalog, id), *process = track->kind >= TRACK_THREAD ? track_at(catalog, track->parent) : track;
-        ADD_ROW(tracks, NUMBER(work->first_track + id), NUMBER_IF(track->parent, work->first_track + track->parent), TEXT(kinds[track->kind % COUNT_OF(kinds)]), STRING(track->name),
-                TEXT(fact_text(catalog, FACT_HOST)), NUMBER_IF(track->pid, track->pid), NUMBER_IF(track->tid, track->tid), NUMBER_IF(process->ranks, process->rank),
+        const struct track_item *track = track_at(catalog, id),
+                                *process = track->kind >= TRACK_THREAD
+                                               ? track_at(catalog, track->parent)
+                                               : track;
+        ADD_ROW(tracks, NUMBER(work->first_track + id),
+                NUMBER_IF(track->parent, work->first_track + track->parent),
+                TEXT(kinds[track->kind % COUNT_OF(kinds)]), STRING(track->name),
+                TEXT(fact_text(catalog, FACT_HOST)), NUMBER_IF(track->pid, track->pid),
+                NUMBER_IF(track->tid, track->tid), NUMBER_IF(process->ranks, process->rank),
                 STRING(track->kind == TRACK_QUEUE ? track->command : 0));
     }
     SCOPED(map_free) struct map listed = {0};
@@ -122,7 +168,9 @@ static void add_catalog(struct filling *work)
         for (size_t i = 0; i < frames.count; i++) {
             const struct frame_item *frame = frame_at(catalog, frames.items[frames.count - 1 - i]);
             const struct function_item *function = function_at(catalog, frame->function);
-            ADD_ROW(stacks, NUMBER(work->first_stack + stack), NUMBER(i), STRING(function->name), STRING(module_at(catalog, function->module)->name), STRING(frame->file), NUMBER_IF(frame->file, frame->line));
+            ADD_ROW(stacks, NUMBER(work->first_stack + stack), NUMBER(i), STRING(function->name),
+                    STRING(module_at(catalog, function->module)->name), STRING(frame->file),
+                    NUMBER_IF(frame->file, frame->line));
         }
     }
     VEC_FREE(frames);
@@ -133,7 +181,8 @@ void database_add_events(struct database *database)
     struct filling work = {database, .start_ns = UINT64_MAX};
     bool is_wanted = false;
 #define ASK(name, columns) is_wanted |= database_wants(database, #name);
-#define MAKE(name, columns) work.inserts[TABLE_##name] = database_add_table(database, #name, columns);
+#define MAKE(name, columns) \
+    work.inserts[TABLE_##name] = database_add_table(database, #name, columns);
     EVENT_TABLES(ASK)
     if (!is_wanted)
         return;

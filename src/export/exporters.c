@@ -23,7 +23,9 @@ struct error *exporter_find(const char *name, const struct exporter **exporter)
 
 struct error *export_job_profile(struct export_job *job, const struct profile **profile)
 {
-    struct error *error = job->profile ? NULL : profile_load(job->profile = NEW(struct profile), job->run, job->settings);
+    struct error *error =
+        job->profile ? NULL
+                     : profile_load(job->profile = NEW(struct profile), job->run, job->settings);
     if (error)
         export_job_free(job);
     *profile = job->profile;

@@ -8,8 +8,8 @@ struct export_job {
     capture_vec *run;
     const struct settings *settings;
     FILE *out;
-    uint64_t budget_bytes; // 0: nothing may be left out. Otherwise `out` must be a regular file
-    char *remark;          // the result: what was left out, or NULL. The caller frees it
+    uint64_t budget_bytes;   // 0: nothing may be left out. Otherwise `out` must be a regular file
+    char *remark;            // the result: what was left out, or NULL. The caller frees it
     struct profile *profile; // NULL until an exporter asks for it
 };
 
@@ -20,9 +20,9 @@ void export_job_free(struct export_job *job);
 // X(name, the file written beside a capture, description)
 #define EXPORTERS(X)                                                                \
     X(perfetto, "trace.pftrace", "a timeline for ui.perfetto.dev")                  \
-    X(html, "report.html", "the report for a browser") \
-    X(sqlite, "run.sqlite", "every view and event, for SQL") \
-    X(pprof, "profile.pb.gz", "stacks with their CPU and blocked time, for pprof") \
+    X(html, "report.html", "the report for a browser")                              \
+    X(sqlite, "run.sqlite", "every view and event, for SQL")                        \
+    X(pprof, "profile.pb.gz", "stacks with their CPU and blocked time, for pprof")  \
     X(folded, "stacks.folded", "stacks with their CPU time, for flame graph tools") \
     X(sdlprof, NULL, "the calls on files, as sdlprof logs them")                    \
     X(coz, "profile.coz", "causal experiments, for Coz's viewer")                   \

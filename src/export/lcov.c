@@ -56,7 +56,8 @@ struct error *export_lcov(struct export_job *job)
         return error_new("the coverage of this run has no source lines; build the program with -g");
     for (const struct table_row *last = &VEC_LAST(table.rows); file.end <= last;) {
         const char *path = cell_named(file.table, file.first = file.end, "file")->text;
-        while (file.end <= last && strcmp(cell_named(file.table, file.end, "file")->text, path) == 0)
+        while (file.end <= last &&
+               strcmp(cell_named(file.table, file.end, "file")->text, path) == 0)
             file.end++;
         if (!*path)
             continue;

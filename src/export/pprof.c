@@ -2,14 +2,42 @@
 #include <libdeflate.h>
 
 #include "analysis/culprits.h"
-#include "base/escape.h"
 #include "analysis/views.h"
+#include "base/escape.h"
 #include "export/exporters.h"
 #include "export/perfetto/proto.h"
 
-enum { PROFILE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION, PROFILE_STRING, PROFILE_TIME = 9, PROFILE_DURATION, PROFILE_DEFAULT_TYPE = 14 };
-enum { FIELD_ID = 1, TYPE_NAME = 1, TYPE_UNIT = 2, SAMPLE_LOCATION = 1, SAMPLE_VALUE, SAMPLE_LABEL, LABEL_KEY = 1, LABEL_TEXT };
-enum { MAPPING_FILE = 5, MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_FILES, MAPPING_HAS_LINES, LOCATION_MAPPING = 2, LOCATION_LINE = 4, LINE_FUNCTION = 1, LINE_NUMBER };
+enum {
+    PROFILE_TYPE = 1,
+    PROFILE_SAMPLE,
+    PROFILE_MAPPING,
+    PROFILE_LOCATION,
+    PROFILE_FUNCTION,
+    PROFILE_STRING,
+    PROFILE_TIME = 9,
+    PROFILE_DURATION,
+    PROFILE_DEFAULT_TYPE = 14
+};
+enum {
+    FIELD_ID = 1,
+    TYPE_NAME = 1,
+    TYPE_UNIT = 2,
+    SAMPLE_LOCATION = 1,
+    SAMPLE_VALUE,
+    SAMPLE_LABEL,
+    LABEL_KEY = 1,
+    LABEL_TEXT
+};
+enum {
+    MAPPING_FILE = 5,
+    MAPPING_HAS_FUNCTIONS = 7,
+    MAPPING_HAS_FILES,
+    MAPPING_HAS_LINES,
+    LOCATION_MAPPING = 2,
+    LOCATION_LINE = 4,
+    LINE_FUNCTION = 1,
+    LINE_NUMBER
+};
 enum { FUNCTION_NAME = 2, FUNCTION_FILE = 4, FUNCTION_LINE };
 
 struct encoding {
@@ -79,15 +107,20 @@ static void take_stack(void *context, const struct weighted_stack *stack)
     sample->count = 0;
     for (size_t i = 0; i < work->joined.count; i++) {
         uint32_t function = work->joined.items[work->joined.count - 1 - i];
-        uint64_t line = i < native ? frame_at(catalog, stack->frames.items[stack->frames.count - 1 - i])->line : work->profile->functions.items[function].line;
+        uint64_t line =
+            i < native ? frame_at(catalog, stack->frames.items[stack->frames.count - 1 - i])->line
+                       : work->profile->functions.items[function].line;
         proto_number(sample, SAMPLE_LOCATION, location_of(work, function, (uint32_t)line));
     }
-    const uint64_t values[] = {stack->weight->samples, stack->weight->cpu_ns, stack->weight->blocked_ns};
+    const uint64_t values[] = {stack->weight->samples, stack->weight->cpu_ns,
+                               stack->weight->blocked_ns};
     for (size_t i = 0; i < COUNT_OF(values); i++)
         proto_number(sample, SAMPLE_VALUE, values[i]);
     PROTO_MESSAGE (sample, SAMPLE_LABEL) {
         proto_number(sample, LABEL_KEY, string_of(work, "thread"));
-        proto_number(sample, LABEL_TEXT, string_of(work, catalog_text(catalog, track_at(catalog, stack->weight->track)->name)));
+        proto_number(
+            sample, LABEL_TEXT,
+            string_of(work, catalog_text(catalog, track_at(catalog, stack->weight->track)->name)));
     }
     proto_bytes(&work->out, PROFILE_SAMPLE, buffer_bytes(sample));
 }
@@ -97,13 +130,15 @@ static void write_gzipped(FILE *out, const struct buffer *content)
     struct libdeflate_compressor *packer = libdeflate_alloc_compressor(6);
     size_t room = libdeflate_gzip_compress_bound(packer, content->count);
     SCOPED_MEMORY char *packed = alloc_zeroed(room, 1);
-    fwrite(packed, 1, libdeflate_gzip_compress(packer, content->items, content->count, packed, room), out);
+    fwrite(packed, 1,
+           libdeflate_gzip_compress(packer, content->items, content->count, packed, room), out);
     libdeflate_free_compressor(packer);
 }
 
 struct error *export_pprof(struct export_job *job)
 {
-    static const char *const types[][2] = {{"samples", "count"}, {"cpu", "nanoseconds"}, {"blocked", "nanoseconds"}};
+    static const char *const types[][2] = {
+        {"samples", "count"}, {"cpu", "nanoseconds"}, {"blocked", "nanoseconds"}};
     struct encoding work = {0};
     struct buffer *out = &work.out;
     TRY(export_job_profile(job, &work.profile));
@@ -113,7 +148,8 @@ struct error *export_pprof(struct export_job *job)
             proto_number(out, TYPE_UNIT, string_of(&work, types[i][1]));
         }
     proto_number(out, PROFILE_DEFAULT_TYPE, string_of(&work, "cpu"));
-    proto_number(out, PROFILE_TIME, fact_value(work.profile->parts.items->catalog, FACT_CALENDAR_NS));
+    proto_number(out, PROFILE_TIME,
+                 fact_value(work.profile->parts.items->catalog, FACT_CALENDAR_NS));
     proto_number(out, PROFILE_DURATION, profile_wall_ns(work.profile));
     profile_each_stack(work.profile, take_stack, &work);
     for (size_t id = 0; id <= work.strings.texts.count; id++)

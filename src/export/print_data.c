@@ -51,7 +51,7 @@ void print_csv(FILE *out, const struct table *table, UNUSED struct print_options
     for (size_t column = 0; column < table->columns.count; column++) {
         print_csv_string(out, table->columns.items[column].name);
         fputc(column + 1 < table->columns.count ? ',' : '\n', out);
-}
+    }
     VEC_EACH (row, table->rows) {
         for (size_t column = 0; column < table->columns.count; column++) {
             print_value(out, table_cell(table, row, column), print_csv_string, "");
@@ -86,8 +86,8 @@ void print_json(FILE *out, const struct table *table, UNUSED struct print_option
         fputs(row == table->rows.items ? "\n{" : ",\n{", out);
         for (size_t column = 0; column < table->columns.count; column++) {
             fputs(column ? ", " : "", out);
-print_json_string(out, table->columns.items[column].name);
-fputs(": ", out);
+            print_json_string(out, table->columns.items[column].name);
+            fputs(": ", out);
             print_value(out, table_cell(table, row, column), print_json_string, "null");
         }
         fputc('}', out);

@@ -30,12 +30,16 @@ void print_findings(FILE *out, const struct table *table, struct print_options o
     VEC_EACH (row, table->rows) {
         const struct cell *file = cell_named(table, row, "file");
         SCOPED_BUFFER(title);
-        buffer_print(&title, "%2zu. %s", (size_t)(row - table->rows.items) + 1, cell_named(table, row, "kind")->text);
+        buffer_print(&title, "%2zu. %s", (size_t)(row - table->rows.items) + 1,
+                     cell_named(table, row, "kind")->text);
         for (char *mark = buffer_text(&title); (mark = strchr(mark, '_'));)
             *mark = ' ';
-        buffer_print(&title, ": %s at stake, %.0f%% of the run", format_ns((double)number_named(table, row, "cost_ns")).text, cell_named(table, row, "wall_pct")->real);
+        buffer_print(&title, ": %s at stake, %.0f%% of the run",
+                     format_ns((double)number_named(table, row, "cost_ns")).text,
+                     cell_named(table, row, "wall_pct")->real);
         if (file->type)
-            buffer_print(&title, " (%s:%" PRIu64 ")", text_base_name(file->text), number_named(table, row, "line"));
+            buffer_print(&title, " (%s:%" PRIu64 ")", text_base_name(file->text),
+                         number_named(table, row, "line"));
         print_title(out, buffer_text(&title));
         print_wrapped(out, cell_named(table, row, "message")->text, options.width);
         SCOPED_MEMORY char *advice = text_format("Try: %s", cell_named(table, row, "advice")->text);

@@ -28,7 +28,8 @@ unsigned terminal_width(FILE *out)
 void print_title(FILE *out, const char *text)
 {
     const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    bool is_bold = isatty(fileno(out)) && !(refusal && *refusal) && terminal && strcmp(terminal, "dumb") != 0;
+    bool is_bold =
+        isatty(fileno(out)) && !(refusal && *refusal) && terminal && strcmp(terminal, "dumb") != 0;
     SCOPED_BUFFER(line);
     escape_for_terminal(&line, text);
     fprintf(out, is_bold ? "\033[1m%s\033[0m\n" : "%s\n", buffer_text(&line));
@@ -53,7 +54,11 @@ static void format_cell(struct buffer *out, const struct cell *cell)
     else if (type == VALUE_ID)
         buffer_print(out, "%" PRIu64, cell->number);
     else if (type == VALUE_NS || type == VALUE_BYTES)
-        buffer_print(out, "%s%s", value < 0 ? "-" : "", value == 0 ? "0" : (type == VALUE_NS ? format_ns(fabs(value)) : format_bytes(fabs(value))).text);
+        buffer_print(
+            out, "%s%s", value < 0 ? "-" : "",
+            value == 0
+                ? "0"
+                : (type == VALUE_NS ? format_ns(fabs(value)) : format_bytes(fabs(value))).text);
     else if (type == VALUE_PERCENT)
         buffer_print(out, "%.1f%%", value);
     else if (type == VALUE_COUNT || (is_real && value >= 1000 && value < 1e18))

@@ -187,5 +187,6 @@ void summary_print(FILE *out, const struct profile *whole)
         fputc('\n', out);
         print_title(out, "Findings");
     }
-    print_findings(out, &findings, (struct print_options){.is_excerpt = true, .width = terminal_width(out)});
+    print_findings(out, &findings,
+                   (struct print_options){.is_excerpt = true, .width = terminal_width(out)});
 }

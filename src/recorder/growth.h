@@ -11,7 +11,8 @@ struct growth {
 
 // Gives by how much it has grown over the later half of its life, and in how long; or 0 unless it
 // has done so steadily.
-static inline uint64_t growth_take(struct growth *growth, uint64_t bytes, uint64_t ns, uint64_t *span_ns)
+static inline uint64_t growth_take(struct growth *growth, uint64_t bytes, uint64_t ns,
+                                   uint64_t *span_ns)
 {
     if (growth->count == GROWTH_READINGS) {
         for (unsigned i = 0; i < (growth->count = GROWTH_READINGS / 2); i++) {

@@ -212,7 +212,8 @@ static void note_cores(struct recorder *recorder, int tid)
         fact_set(recorder->catalog, FACT_CORES, (uint64_t)CPU_COUNT(&recorder->cores));
 }
 
-static void note_growth(struct recorder *recorder, struct process *process, uint64_t bytes, uint64_t ns)
+static void note_growth(struct recorder *recorder, struct process *process, uint64_t bytes,
+                        uint64_t ns)
 {
     uint64_t span_ns = 0, grown = growth_take(&process->growth, bytes, ns, &span_ns);
     if (grown == track_at(recorder->catalog, process->track)->growth_bytes)

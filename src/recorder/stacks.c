@@ -1,9 +1,11 @@
 #include "recorder/stacks.h"
 
+#include "bare/text.h"
 #include "recorder/module_files.h"
 #include "recorder/requests.h"
 
 #define IN_AGENT UINT32_MAX
+#define TOOL_MODULE_PREFIX "libkymo-"
 
 uint32_t frame_intern(struct recorder *recorder, struct frame_item frame)
 {
@@ -34,7 +36,7 @@ static uint32_t find_location(struct recorder *recorder, struct process *process
                  location_add(recorder->catalog, (struct location_item){.address = address}));
         return VEC_LAST(process->jit_locations);
     }
-    if (mapping->file->flags & MODULE_AGENT)
+    if (mapping->file->flags & MODULE_AGENT || text_after(mapping->file->name, TOOL_MODULE_PREFIX))
         return IN_AGENT;
     struct location_item item = {module_file_item(recorder, mapping->file),
                                  address - mapping->unwind.bias};

@@ -113,6 +113,17 @@ static void time_launches(cl_command_queue queue, cl_kernel kernel)
            ((end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec) / LAUNCHES);
 }
 
+static void copy_much(cl_command_queue queue, cl_kernel kernel)
+{
+    static char data[64 << 20];
+    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, sizeof data, NULL, NULL);
+    for (int round = 0; round < 80; round++) {
+        CHECK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL));
+        launch(queue, kernel, NULL, NULL);
+    }
+    CHECK(clFinish(queue));
+}
+
 int main(int count, char **words)
 {
     const char *way = count > 1 ? words[1] : "";
@@ -141,6 +152,12 @@ int main(int count, char **words)
         launch(queue, tiny, NULL, NULL);
         CHECK(clFinish(queue));
         prepare_input();
+    }
+    if (strcmp(way, "copies") == 0)
+        copy_much(queue, tiny);
+    for (int round = 0; strcmp(way, "busy") == 0 && round < 3; round++) {
+        launch(queue, last, NULL, NULL);
+        CHECK(round == 2 && clFinish(queue));
     }
     if (strcmp(way, "unfinished") == 0 || strcmp(way, "killed") == 0) {
         launch(queue, last, NULL, NULL);

@@ -181,6 +181,29 @@ static void fail(int aborts)
     MPI_Recv(in, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
+APART static void solve(long ms)
+{
+    BURN_MS(ms);
+}
+
+static void take_steps(long rank_1_ms)
+{
+    for (int step = 0; step < 20; step++) {
+        solve(rank == 1 ? rank_1_ms : 10);
+        MPI_Barrier(WORLD);
+    }
+}
+
+static void even(void)
+{
+    take_steps(10);
+}
+
+static void uneven(void)
+{
+    take_steps(40);
+}
+
 int main(int count, char **words)
 {
     int level;
@@ -196,6 +219,8 @@ int main(int count, char **words)
                  {"collectives", collectives},
                  {"windows", windows_and_files},
                  {"waits", waits},
+                 {"even", even},
+                 {"uneven", uneven},
                  {"threads", threads}};
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)
         if (strcmp(mode, modes[i].name) == 0)

@@ -17,16 +17,21 @@ static bool has_any(const char *name, const char *const *parts)
 }
 
 // By the calls of the system at the stack's end. A read may be of a file, but those seldom block.
-static void classify_wait(const struct profile *profile, const id_vec *functions, struct sampled *sampled)
+static void classify_wait(const struct profile *profile, const id_vec *functions,
+                          struct sampled *sampled)
 {
-    static const char *const for_work[] = {"cond_", "sem_", "poll", "select", "recv", "syscall", "condition_variable", NULL},
-                      *const for_others[] = {"mutex", "rwlock", "barrier", "join", "wait4", "waitid", "waitpid", "sig", "accept", "pause", NULL};
+    static const char *const for_work[] =
+        {"cond_", "sem_", "poll", "select", "recv", "syscall", "condition_variable", NULL},
+                             *const for_others[] = {"mutex",  "rwlock", "barrier", "join",
+                                                    "wait4",  "waitid", "waitpid", "sig",
+                                                    "accept", "pause",  NULL};
     for (size_t i = functions->count; i--;) {
         const struct known_function *function = &profile->functions.items[functions->items[i]];
         if (!function_is_runtime(function))
             break;
         sampled->awaits_others |= has_any(function->name, for_others);
-        sampled->awaits_work |= has_any(function->name, for_work) || (text_equal(function->name, "read") && i + 1 == functions->count);
+        sampled->awaits_work |= has_any(function->name, for_work) ||
+                                (text_equal(function->name, "read") && i + 1 == functions->count);
     }
     sampled->awaits_work &= !sampled->awaits_others && !sampled->in_mpi && !sampled->in_openmp;
     sampled->awaits_others |= sampled->awaits_work || sampled->in_mpi || sampled->in_openmp;
@@ -38,20 +43,29 @@ static void take_stack(void *context, const struct weighted_stack *stack)
     const struct profile *profile = evidence->profile;
     const struct profile_part *part = stack->part;
     const struct weight_item *weight = stack->weight;
-    struct sampled sampled = {part, (uint32_t)weight->track, culprit_of_stack(stack, profile), .samples = weight->samples, weight->cpu_ns, weight->blocked_ns};
+    struct sampled sampled = {part,
+                              (uint32_t)weight->track,
+                              culprit_of_stack(stack, profile),
+                              .samples = weight->samples,
+                              weight->cpu_ns,
+                              weight->blocked_ns};
     for (size_t i = 0; i < stack->functions.count; i++) {
         uint32_t id = stack->functions.items[i];
         const struct known_function *function = &profile->functions.items[id];
         sampled.in_mpi |= function_is_mpi(function);
-        sampled.in_openmp |= text_after(function->module, "libgomp") || text_after(function->module, "libomp") || text_after(function->module, "libiomp");
+        sampled.in_openmp |= text_after(function->module, "libgomp") ||
+                             text_after(function->module, "libomp") ||
+                             text_after(function->module, "libiomp");
         sampled.root = !sampled.root && function->is_own ? id : sampled.root;
-        if (!function_is_runtime(function) && *function->name != '[' && !strstr(function->name, "@plt")) {
+        if (!function_is_runtime(function) && *function->name != '[' &&
+            !strstr(function->name, "@plt")) {
             sampled.busiest = id;
             sampled.frame = frame_at(part->catalog, stack->frames.items[i]);
         }
     }
     const struct known_function *busiest = &profile->functions.items[sampled.busiest];
-    if (profile->functions.items[sampled.culprit].kind == FUNCTION_PYTHON && (function_is_interpreter(busiest) || strstr(busiest->module, ".cpython-"))) {
+    if (profile->functions.items[sampled.culprit].kind == FUNCTION_PYTHON &&
+        (function_is_interpreter(busiest) || strstr(busiest->module, ".cpython-"))) {
         sampled.busiest = sampled.culprit;
         sampled.frame = NULL;
     }
@@ -67,7 +81,8 @@ static int thread_order(const void *left, const void *right)
     return a->part != b->part ? ORDER_OF(a->part, b->part) : ORDER_OF(a->track, b->track);
 }
 
-struct leader evidence_leader(const struct evidence *evidence, stack_measure *measure, const void *context)
+struct leader evidence_leader(const struct evidence *evidence, stack_measure *measure,
+                              const void *context)
 {
     struct sum {
         struct spent spent;
@@ -82,11 +97,14 @@ struct leader evidence_leader(const struct evidence *evidence, stack_measure *me
         struct sum *sum = &sums[function];
         if (!ns)
             continue;
-        sum->thread_ns = ns + (sum->thread && thread_order(sum->thread, stack) == 0 ? sum->thread_ns : 0);
+        sum->thread_ns =
+            ns + (sum->thread && thread_order(sum->thread, stack) == 0 ? sum->thread_ns : 0);
         sum->thread = stack;
-        sum->spent = (struct spent){sum->spent.total_ns + ns, MAX(sum->spent.most_ns, sum->thread_ns)};
+        sum->spent =
+            (struct spent){sum->spent.total_ns + ns, MAX(sum->spent.most_ns, sum->thread_ns)};
         leader.all_ns += ns;
-        if (function && (function == leader.function || sum->spent.total_ns > leader.spent.total_ns))
+        if (function &&
+            (function == leader.function || sum->spent.total_ns > leader.spent.total_ns))
             leader = (struct leader){function, sum->spent, leader.all_ns};
     }
     return leader;
@@ -98,7 +116,8 @@ worker_thread_vec evidence_threads(const struct evidence *evidence)
     VEC_EACH (stack, evidence->stacks) {
         const struct track_item *track = track_at(stack->part->catalog, stack->track);
         if (stack == evidence->stacks.items || thread_order(stack - 1, stack) != 0)
-            VEC_PUSH(threads, {stack->part, stack->track, track, profile_track_ns(stack->part, track)});
+            VEC_PUSH(threads,
+                     {stack->part, stack->track, track, profile_track_ns(stack->part, track)});
         struct worker_thread *thread = &VEC_LAST(threads);
         thread->cpu_ns += stack->cpu_ns;
         thread->blocked_ns += stack->blocked_ns;
@@ -112,7 +131,8 @@ worker_thread_vec evidence_threads(const struct evidence *evidence)
 // Time that is spread over threads which run side by side counts once.
 uint64_t evidence_wall_share(const struct evidence *evidence, struct spent spent)
 {
-    uint64_t spread_ns = (uint64_t)((__uint128_t)spent.total_ns * evidence->wall_ns / MAX(MAX(evidence->cpu_ns, evidence->wall_ns), 1));
+    uint64_t spread_ns = (uint64_t)((__uint128_t)spent.total_ns * evidence->wall_ns /
+                                    MAX(MAX(evidence->cpu_ns, evidence->wall_ns), 1));
     return MIN(MAX(spent.most_ns, spread_ns), evidence->wall_ns);
 }
 
@@ -127,7 +147,8 @@ void evidence_report(struct evidence *evidence, struct finding finding)
     VEC_PUSH(evidence->findings, finding);
 }
 
-static void put_finding(const struct evidence *evidence, struct table *table, const struct finding *finding)
+static void put_finding(const struct evidence *evidence, struct table *table,
+                        const struct finding *finding)
 {
     const struct known_function *function = evidence_function(evidence, finding->function);
     const char *file = finding->file ? finding->file : function->file;
@@ -145,8 +166,10 @@ static void put_finding(const struct evidence *evidence, struct table *table, co
 
 void view_findings(const struct profile *profile, struct table *table)
 {
-    TABLE_COLUMNS(table, {"kind", VALUE_TEXT}, {"subject", VALUE_TEXT, COLUMN_LABEL}, {"message", VALUE_TEXT}, {"cost_ns", VALUE_NS}, {"wall_pct", VALUE_PERCENT},
-                  {"function", VALUE_TEXT}, {"file", VALUE_TEXT}, {"line", VALUE_ID}, {"advice", VALUE_TEXT});
+    TABLE_COLUMNS(table, {"kind", VALUE_TEXT}, {"subject", VALUE_TEXT, COLUMN_LABEL},
+                  {"message", VALUE_TEXT}, {"cost_ns", VALUE_NS}, {"wall_pct", VALUE_PERCENT},
+                  {"function", VALUE_TEXT}, {"file", VALUE_TEXT}, {"line", VALUE_ID},
+                  {"advice", VALUE_TEXT});
     // Experiments distort a run.
     if (*fact_text(profile->parts.items->catalog, FACT_CAUSAL))
         return;

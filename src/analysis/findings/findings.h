@@ -1,5 +1,5 @@
-// Says what is slow, why, and what it costs. Each rule looks at the evidence, and stays silent unless
-// a notable share of the wall time is at stake.
+// Says what is slow, why, and what it costs. Each rule looks at the evidence, and stays silent
+// unless a notable share of the wall time is at stake.
 #pragma once
 #include "analysis/profile.h"
 
@@ -12,14 +12,14 @@ struct spent {
 struct sampled {
     const struct profile_part *part;
     uint32_t track;
-    uint32_t culprit; // see culprits.h
-    uint32_t busiest; // the innermost function that is more than a runtime's
-    uint32_t root;    // the outermost of the user's own
-    uint32_t loop;    // the innermost traced one, or 0
+    uint32_t culprit;               // see culprits.h
+    uint32_t busiest;               // the innermost function that is more than a runtime's
+    uint32_t root;                  // the outermost of the user's own
+    uint32_t loop;                  // the innermost traced one, or 0
     const struct frame_item *frame; // of `busiest`; NULL for Python
     uint64_t samples, cpu_ns, blocked_ns;
     bool in_mpi, in_openmp;
-    bool awaits_work; // if blocked: on a queue, a pipe or a socket
+    bool awaits_work;   // if blocked: on a queue, a pipe or a socket
     bool awaits_others; // on those, or on a lock, a barrier or a child
 };
 
@@ -41,9 +41,11 @@ struct evidence {
 };
 
 // In this order. The last leaves out what the others have explained.
-#define RULES(X) \
-    X(late_rank) X(contended_lock) X(files) X(starved_consumer) X(imbalance) X(serial_section) X(gpu) \
-    X(oversubscription) X(growing_memory) X(outliers) X(hot_code)
+#define RULES(X)                                                                           \
+    X(late_rank)                                                                           \
+    X(contended_lock)                                                                      \
+    X(files) X(starved_consumer) X(imbalance) X(serial_section) X(gpu) X(oversubscription) \
+        X(growing_memory) X(outliers) X(hot_code)
 
 #define RULE_DECLARATION(name) void rule_##name(struct evidence *evidence);
 RULES(RULE_DECLARATION)
@@ -54,7 +56,8 @@ void evidence_report(struct evidence *evidence, struct finding finding);
 uint64_t evidence_wall_share(const struct evidence *evidence, struct spent spent);
 double evidence_percent(const struct evidence *evidence, uint64_t ns);
 
-static inline const struct known_function *evidence_function(const struct evidence *evidence, uint32_t function)
+static inline const struct known_function *evidence_function(const struct evidence *evidence,
+                                                             uint32_t function)
 {
     return &evidence->profile->functions.items[function];
 }
@@ -70,8 +73,10 @@ struct leader {
     struct spent spent;
     uint64_t all_ns; // of all functions
 };
-typedef uint64_t stack_measure(const struct sampled *stack, uint32_t *function, const void *context);
-struct leader evidence_leader(const struct evidence *evidence, stack_measure *measure, const void *context);
+typedef uint64_t stack_measure(const struct sampled *stack, uint32_t *function,
+                               const void *context);
+struct leader evidence_leader(const struct evidence *evidence, stack_measure *measure,
+                              const void *context);
 
 // A thread that took part in the run.
 struct worker_thread {

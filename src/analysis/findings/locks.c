@@ -12,14 +12,22 @@ struct lock {
 static void report(struct evidence *evidence, const struct lock *lock)
 {
     // The share of the threads' time that went on waiting for it.
-    uint64_t cost_ns = (uint64_t)((__uint128_t)evidence->wall_ns * lock->wait_ns / MAX(lock->wait_ns + MAX(evidence->cpu_ns, lock->hold_ns), 1));
+    uint64_t cost_ns = (uint64_t)((__uint128_t)evidence->wall_ns * lock->wait_ns /
+                                  MAX(lock->wait_ns + MAX(evidence->cpu_ns, lock->hold_ns), 1));
     if (!lock->holder || MIN(cost_ns, lock->wait_ns) < evidence->notable_ns)
         return;
     const struct stack_text *held = &lock->holder->text;
-    evidence_report(evidence, (struct finding){"contended_lock", text_copy(lock->holder->subject),
-        text_format("Threads waited %s for the %s %s, %" PRIu64 " times, most in %s. It was held by %s.", format_ns((double)lock->wait_ns).text,
-                    lock->holder->name, lock->holder->subject, lock->waits, lock->waiter->text.site, *held->site ? held->site : "an unknown place"),
-        "Move work out of the critical section, or give each part of the data a lock of its own.", MIN(cost_ns, lock->wait_ns), held->function, held->file, held->line});
+    evidence_report(
+        evidence,
+        (struct finding){"contended_lock", text_copy(lock->holder->subject),
+                         text_format("Threads waited %s for the %s %s, %" PRIu64
+                                     " times, most in %s. It was held by %s.",
+                                     format_ns((double)lock->wait_ns).text, lock->holder->name,
+                                     lock->holder->subject, lock->waits, lock->waiter->text.site,
+                                     *held->site ? held->site : "an unknown place"),
+                         "Move work out of the critical section, or give each part of the data a "
+                         "lock of its own.",
+                         MIN(cost_ns, lock->wait_ns), held->function, held->file, held->line});
 }
 
 // Conditions, semaphores and barriers have no holder.
@@ -38,8 +46,12 @@ void rule_contended_lock(struct evidence *evidence)
         lock->waits += row->values[LOCK_WAITS];
         lock->wait_ns += row->values[LOCK_WAIT_TIME];
         lock->hold_ns += row->values[LOCK_HOLD_TIME];
-        lock->waiter = row->values[LOCK_WAIT_TIME] > lock->waiter->values[LOCK_WAIT_TIME] ? row : lock->waiter;
-        lock->holder = row->values[LOCK_CAUSED_TIME] > (lock->holder ? lock->holder->values[LOCK_CAUSED_TIME] : 0) ? row : lock->holder;
+        lock->waiter =
+            row->values[LOCK_WAIT_TIME] > lock->waiter->values[LOCK_WAIT_TIME] ? row : lock->waiter;
+        lock->holder = row->values[LOCK_CAUSED_TIME] >
+                               (lock->holder ? lock->holder->values[LOCK_CAUSED_TIME] : 0)
+                           ? row
+                           : lock->holder;
     }
     VEC_EACH (lock, locks)
         report(evidence, lock);

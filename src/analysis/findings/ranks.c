@@ -5,15 +5,19 @@
 #include "base/units.h"
 
 // The function in which that rank spent most beyond the other ranks' mean.
-static uint32_t busiest_beyond_others(const struct evidence *evidence, const struct mpi_rank *late, size_t others, double sums_ns[2])
+static uint32_t busiest_beyond_others(const struct evidence *evidence, const struct mpi_rank *late,
+                                      size_t others, double sums_ns[2])
 {
     SCOPED_MEMORY double(*ns)[2] = alloc_zeroed(evidence->profile->functions.count, sizeof *ns);
     VEC_EACH (stack, evidence->stacks) {
         const struct catalog *catalog = stack->part->catalog;
-        const struct track_item *process = track_at(catalog, track_at(catalog, stack->track)->parent);
+        const struct track_item *process =
+            track_at(catalog, track_at(catalog, stack->track)->parent);
         bool is_other = process != late->track;
         if (process->ranks && !stack->in_mpi)
-            ns[stack->busiest][is_other] += (double)(stack->cpu_ns + (stack->awaits_others ? 0 : stack->blocked_ns)) / (is_other ? (double)others : 1);
+            ns[stack->busiest][is_other] +=
+                (double)(stack->cpu_ns + (stack->awaits_others ? 0 : stack->blocked_ns)) /
+                (is_other ? (double)others : 1);
     }
     uint32_t best = 0;
     ns[0][0] = ns[0][1] = 0;
@@ -41,8 +45,15 @@ void rule_late_rank(struct evidence *evidence)
         return;
     double busy_ns[2];
     uint32_t function = busiest_beyond_others(evidence, late, others, busy_ns);
-    evidence_report(evidence, (struct finding){"late_rank", text_format("rank %" PRIu64, late->track->rank),
-        text_format("Rank %" PRIu64 " is late: the others each waited %s in MPI, and it only %s. It spent %s in %s, and they %s.", late->track->rank,
-                    format_ns((double)mean_ns).text, format_ns((double)own_ns).text, format_ns(busy_ns[0]).text, evidence_name(evidence, function), format_ns(busy_ns[1]).text),
-        "Give that rank less of the work. --view imbalance compares every function across the ranks.", mean_ns - own_ns, function});
+    evidence_report(
+        evidence, (struct finding){
+                      "late_rank", text_format("rank %" PRIu64, late->track->rank),
+                      text_format("Rank %" PRIu64 " is late: the others each waited %s in MPI, and "
+                                  "it only %s. It spent %s in %s, and they %s.",
+                                  late->track->rank, format_ns((double)mean_ns).text,
+                                  format_ns((double)own_ns).text, format_ns(busy_ns[0]).text,
+                                  evidence_name(evidence, function), format_ns(busy_ns[1]).text),
+                      "Give that rank less of the work. --view imbalance compares every function "
+                      "across the ranks.",
+                      mean_ns - own_ns, function});
 }

@@ -11,8 +11,11 @@
 static bool could_be_starved(const struct evidence *evidence, const struct worker_thread *thread)
 {
     bool is_main = thread->track->tid == thread->track->pid;
-    return 100 * thread->awaited_work_ns >= LEAST_WAIT_PERCENT * evidence->wall_ns && thread->track->voluntary_switches >= LEAST_WAKE_UPS &&
-           100 * thread->cpu_ns >= (is_main ? LEAST_WORK_PERCENT : LEAST_WORK_PERCENT_OF_OTHER_THREAD) * evidence->wall_ns;
+    return 100 * thread->awaited_work_ns >= LEAST_WAIT_PERCENT * evidence->wall_ns &&
+           thread->track->voluntary_switches >= LEAST_WAKE_UPS &&
+           100 * thread->cpu_ns >=
+               (is_main ? LEAST_WORK_PERCENT : LEAST_WORK_PERCENT_OF_OTHER_THREAD) *
+                   evidence->wall_ns;
 }
 
 static bool is_of(const struct sampled *stack, const struct worker_thread *thread)
@@ -20,16 +23,19 @@ static bool is_of(const struct sampled *stack, const struct worker_thread *threa
     return stack->part == thread->part && stack->track == thread->id;
 }
 
-static uint64_t own_waiting(const struct sampled *stack, UNUSED uint32_t *function, const void *consumer)
+static uint64_t own_waiting(const struct sampled *stack, UNUSED uint32_t *function,
+                            const void *consumer)
 {
     return is_of(stack, consumer) && stack->awaits_work ? stack->blocked_ns : 0;
 }
 
-static uint64_t others_work(const struct sampled *stack, UNUSED uint32_t *function, const void *context)
+static uint64_t others_work(const struct sampled *stack, UNUSED uint32_t *function,
+                            const void *context)
 {
     const struct worker_thread *consumer = context;
-    return stack->part != consumer->part || is_of(stack, consumer) || stack->in_mpi ? 0
-           : stack->cpu_ns + (stack->awaits_others || !stack->root ? 0 : stack->blocked_ns);
+    return stack->part != consumer->part || is_of(stack, consumer) || stack->in_mpi
+               ? 0
+               : stack->cpu_ns + (stack->awaits_others || !stack->root ? 0 : stack->blocked_ns);
 }
 
 void rule_starved_consumer(struct evidence *evidence)
@@ -39,14 +45,23 @@ void rule_starved_consumer(struct evidence *evidence)
     VEC_EACH (thread, threads)
         if (could_be_starved(evidence, thread) && (!consumer || thread->cpu_ns > consumer->cpu_ns))
             consumer = thread;
-    struct leader work = consumer ? evidence_leader(evidence, others_work, consumer) : (struct leader){0};
-    if (consumer && consumer->awaited_work_ns >= evidence->notable_ns && 2 * work.all_ns >= consumer->awaited_work_ns &&
+    struct leader work =
+        consumer ? evidence_leader(evidence, others_work, consumer) : (struct leader){0};
+    if (consumer && consumer->awaited_work_ns >= evidence->notable_ns &&
+        2 * work.all_ns >= consumer->awaited_work_ns &&
         100 * work.spent.total_ns >= LEAST_LEADER_PERCENT * work.all_ns) {
-        const char *waiter = evidence_name(evidence, evidence_leader(evidence, own_waiting, consumer).function);
-        evidence_report(evidence, (struct finding){"starved_consumer", text_copy(waiter),
-            text_format("%s waited %s for its workers, which spent %.0f%% of their time in %s.", waiter, format_ns((double)consumer->awaited_work_ns).text,
-                        100 * (double)work.spent.total_ns / (double)work.all_ns, evidence_name(evidence, work.function)),
-            "Make the workers' function cheaper, or add workers if there are cores for them.", consumer->awaited_work_ns, work.function});
+        const char *waiter =
+            evidence_name(evidence, evidence_leader(evidence, own_waiting, consumer).function);
+        evidence_report(
+            evidence,
+            (struct finding){
+                "starved_consumer", text_copy(waiter),
+                text_format("%s waited %s for its workers, which spent %.0f%% of their time in %s.",
+                            waiter, format_ns((double)consumer->awaited_work_ns).text,
+                            100 * (double)work.spent.total_ns / (double)work.all_ns,
+                            evidence_name(evidence, work.function)),
+                "Make the workers' function cheaper, or add workers if there are cores for them.",
+                consumer->awaited_work_ns, work.function});
     }
     VEC_FREE(threads);
 }

@@ -8,9 +8,11 @@
 #define LEAST_SERIAL_PERCENT 25
 #define LEAST_PARALLEL_PERCENT 10
 #define LEAST_THREADS_PER_CORE 1.8
-#define IMBALANCE_ADVICE "Divide the work more evenly, or hand it out in small pieces as threads become free."
+#define IMBALANCE_ADVICE \
+    "Divide the work more evenly, or hand it out in small pieces as threads become free."
 
-static uint64_t work_of_thread(const struct sampled *stack, UNUSED uint32_t *function, const void *context)
+static uint64_t work_of_thread(const struct sampled *stack, UNUSED uint32_t *function,
+                               const void *context)
 {
     const struct worker_thread *thread = context;
     return stack->part == thread->part && stack->track == thread->id ? stack->cpu_ns : 0;
@@ -26,20 +28,31 @@ static void judge_regions(struct evidence *evidence)
             processes += track_at(part->catalog, id)->ranks > 0;
     VEC_EACH (row, regions.rows) {
         const char *name = cell_named(&regions, row, "name")->text;
-        uint64_t cost_ns = number_named(&regions, row, "imbalance_ns") / MAX(processes, 1), most_ns = number_named(&regions, row, "max_thread_ns");
-        if (cost_ns >= evidence->notable_ns && 2 * most_ns > 3 * number_named(&regions, row, "min_thread_ns"))
-            evidence_report(evidence, (struct finding){"thread_imbalance", text_copy(name),
-                text_format("In %s, thread %" PRIu64 " worked %s, and another only %s.", name, number_named(&regions, row, "busiest_thread"),
-                            format_ns((double)most_ns).text, format_ns((double)number_named(&regions, row, "min_thread_ns")).text),
-                IMBALANCE_ADVICE " In OpenMP, try schedule(dynamic).", cost_ns});
+        uint64_t cost_ns = number_named(&regions, row, "imbalance_ns") / MAX(processes, 1),
+                 most_ns = number_named(&regions, row, "max_thread_ns");
+        if (cost_ns >= evidence->notable_ns &&
+            2 * most_ns > 3 * number_named(&regions, row, "min_thread_ns"))
+            evidence_report(
+                evidence,
+                (struct finding){
+                    "thread_imbalance", text_copy(name),
+                    text_format(
+                        "In %s, thread %" PRIu64 " worked %s, and another only %s.", name,
+                        number_named(&regions, row, "busiest_thread"),
+                        format_ns((double)most_ns).text,
+                        format_ns((double)number_named(&regions, row, "min_thread_ns")).text),
+                    IMBALANCE_ADVICE " In OpenMP, try schedule(dynamic).", cost_ns});
     }
 }
 
 // They run the same function, and began at about the same time.
 static bool are_peers(const struct worker_thread *a, const struct worker_thread *b)
 {
-    return a->part == b->part && a->track->parent == b->track->parent && a->root == b->root && b->track->tid != b->track->pid &&
-           MAX(a->track->start_ns, b->track->start_ns) - MIN(a->track->start_ns, b->track->start_ns) < a->life_ns / 4;
+    return a->part == b->part && a->track->parent == b->track->parent && a->root == b->root &&
+           b->track->tid != b->track->pid &&
+           MAX(a->track->start_ns, b->track->start_ns) -
+                   MIN(a->track->start_ns, b->track->start_ns) <
+               a->life_ns / 4;
 }
 
 void rule_imbalance(struct evidence *evidence)
@@ -48,7 +61,8 @@ void rule_imbalance(struct evidence *evidence)
     worker_thread_vec threads = evidence_threads(evidence);
     const struct worker_thread *busiest = NULL;
     VEC_EACH (thread, threads)
-        if (thread->root && !thread->in_openmp && thread->track->tid != thread->track->pid && (!busiest || thread->cpu_ns > busiest->cpu_ns))
+        if (thread->root && !thread->in_openmp && thread->track->tid != thread->track->pid &&
+            (!busiest || thread->cpu_ns > busiest->cpu_ns))
             busiest = thread;
     uint64_t peers = 0, sum_ns = 0, least_ns = UINT64_MAX;
     VEC_EACH (thread, threads) {
@@ -59,40 +73,60 @@ void rule_imbalance(struct evidence *evidence)
         least_ns = MIN(least_ns, thread->cpu_ns);
     }
     // One that often waits is not what holds the others up.
-    if (peers > 1 && busiest->cpu_ns - sum_ns / peers >= 3 * evidence->notable_ns / 2 && busiest->cpu_ns > 2 * least_ns && 4 * busiest->blocked_ns < busiest->life_ns) {
+    if (peers > 1 && busiest->cpu_ns - sum_ns / peers >= 3 * evidence->notable_ns / 2 &&
+        busiest->cpu_ns > 2 * least_ns && 4 * busiest->blocked_ns < busiest->life_ns) {
         uint32_t function = evidence_leader(evidence, work_of_thread, busiest).function;
-        evidence_report(evidence, (struct finding){"thread_imbalance", text_copy(evidence_name(evidence, busiest->root)),
-            text_format("Of %" PRIu64 " threads that run %s, one worked %s, most in %s, and another only %s.", peers, evidence_name(evidence, busiest->root),
-                        format_ns((double)busiest->cpu_ns).text, evidence_name(evidence, function), format_ns((double)least_ns).text),
-            IMBALANCE_ADVICE, busiest->cpu_ns - sum_ns / peers, function});
+        evidence_report(
+            evidence,
+            (struct finding){
+                "thread_imbalance", text_copy(evidence_name(evidence, busiest->root)),
+                text_format("Of %" PRIu64
+                            " threads that run %s, one worked %s, most in %s, and another only %s.",
+                            peers, evidence_name(evidence, busiest->root),
+                            format_ns((double)busiest->cpu_ns).text,
+                            evidence_name(evidence, function), format_ns((double)least_ns).text),
+                IMBALANCE_ADVICE, busiest->cpu_ns - sum_ns / peers, function});
     }
     VEC_FREE(threads);
 }
 
-static uint64_t serial_work(const struct sampled *stack, uint32_t *function, const void *main_thread)
+static uint64_t serial_work(const struct sampled *stack, uint32_t *function,
+                            const void *main_thread)
 {
     return stack->in_openmp || stack->in_mpi ? 0 : work_of_thread(stack, function, main_thread);
 }
 
 // With OpenMP, it is what the main thread does outside regions. Otherwise it is what it does before
 // and after its workers' lives.
-static void judge_process(struct evidence *evidence, const worker_thread_vec *threads, const struct worker_thread *main_thread)
+static void judge_process(struct evidence *evidence, const worker_thread_vec *threads,
+                          const struct worker_thread *main_thread)
 {
     uint64_t first_ns = UINT64_MAX, last_ns = 0, workers = main_thread->in_openmp;
     VEC_EACH (thread, *threads) {
-        if (thread == main_thread || thread->part != main_thread->part || thread->track->parent != main_thread->track->parent ||
-            !thread->root || 100 * thread->cpu_ns < LEAST_PARALLEL_PERCENT * evidence->wall_ns)
+        if (thread == main_thread || thread->part != main_thread->part ||
+            thread->track->parent != main_thread->track->parent || !thread->root ||
+            100 * thread->cpu_ns < LEAST_PARALLEL_PERCENT * evidence->wall_ns)
             continue;
         workers++;
         first_ns = MIN(first_ns, thread->track->start_ns);
         last_ns = MAX(last_ns, thread->track->start_ns + thread->life_ns);
     }
-    struct leader work = workers > 1 ? evidence_leader(evidence, serial_work, main_thread) : (struct leader){0};
-    uint64_t serial_ns = main_thread->in_openmp ? work.all_ns : MIN(work.all_ns, excess(main_thread->life_ns, excess(last_ns, first_ns)));
-    if (100 * serial_ns >= LEAST_SERIAL_PERCENT * evidence->wall_ns && serial_ns >= evidence->notable_ns)
-        evidence_report(evidence, (struct finding){"serial_section", text_copy(evidence_name(evidence, work.function)),
-            text_format("For %s only one of %" PRIu64 " threads worked, most in %s.", format_ns((double)serial_ns).text, workers, evidence_name(evidence, work.function)),
-            "Make that part parallel too: no number of threads will shorten it.", serial_ns - serial_ns / workers, work.function});
+    struct leader work =
+        workers > 1 ? evidence_leader(evidence, serial_work, main_thread) : (struct leader){0};
+    uint64_t serial_ns =
+        main_thread->in_openmp
+            ? work.all_ns
+            : MIN(work.all_ns, excess(main_thread->life_ns, excess(last_ns, first_ns)));
+    if (100 * serial_ns >= LEAST_SERIAL_PERCENT * evidence->wall_ns &&
+        serial_ns >= evidence->notable_ns)
+        evidence_report(
+            evidence, (struct finding){
+                          "serial_section", text_copy(evidence_name(evidence, work.function)),
+                          text_format("For %s only one of %" PRIu64 " threads worked, most in %s.",
+                                      format_ns((double)serial_ns).text, workers,
+                                      evidence_name(evidence, work.function)),
+                          "Make that part parallel too: no number of threads will shorten it.",
+                          serial_ns - serial_ns / workers, work.function});
 }
 
 // Of the process whose main thread worked most.
@@ -101,7 +135,8 @@ void rule_serial_section(struct evidence *evidence)
     worker_thread_vec threads = evidence_threads(evidence);
     const struct worker_thread *busiest = NULL;
     VEC_EACH (thread, threads)
-        if (thread->track->tid == thread->track->pid && (!busiest || thread->cpu_ns > busiest->cpu_ns))
+        if (thread->track->tid == thread->track->pid &&
+            (!busiest || thread->cpu_ns > busiest->cpu_ns))
             busiest = thread;
     if (busiest)
         judge_process(evidence, &threads, busiest);
@@ -114,15 +149,27 @@ void rule_oversubscription(struct evidence *evidence)
     worker_thread_vec threads = evidence_threads(evidence);
     uint64_t cores = profile_fact(evidence->profile, FACT_CORES), runnable_ns = 0, count = 0;
     VEC_EACH (thread, threads) {
-        bool was_preempted = thread->track->involuntary_switches > thread->track->voluntary_switches / 8;
-        runnable_ns += was_preempted ? MAX(excess(thread->life_ns, thread->blocked_ns), thread->cpu_ns) : thread->cpu_ns;
+        bool was_preempted =
+            thread->track->involuntary_switches > thread->track->voluntary_switches / 8;
+        runnable_ns += was_preempted
+                           ? MAX(excess(thread->life_ns, thread->blocked_ns), thread->cpu_ns)
+                           : thread->cpu_ns;
         count++;
     }
     VEC_FREE(threads);
     double runnable = (double)runnable_ns / (double)MAX(evidence->wall_ns, 1);
     uint64_t cost_ns = excess(runnable_ns, evidence->cpu_ns) / MAX(count, 1);
-    if (cores && runnable >= LEAST_THREADS_PER_CORE * (double)cores && 3 * evidence->cpu_ns >= cores * evidence->wall_ns && cost_ns >= evidence->notable_ns)
-        evidence_report(evidence, (struct finding){"oversubscription", text_format("%" PRIu64 " core%s", cores, cores == 1 ? "" : "s"),
-            text_format("On average %.1f threads were ready to run on %" PRIu64 " core%s, and each waited %s for its turn.", runnable, cores, cores == 1 ? "" : "s", format_ns((double)cost_ns).text),
-            "Use no more threads than cores: check OMP_NUM_THREADS, the number of workers, and how ranks are bound.", cost_ns});
+    if (cores && runnable >= LEAST_THREADS_PER_CORE * (double)cores &&
+        3 * evidence->cpu_ns >= cores * evidence->wall_ns && cost_ns >= evidence->notable_ns)
+        evidence_report(
+            evidence,
+            (struct finding){"oversubscription",
+                             text_format("%" PRIu64 " core%s", cores, cores == 1 ? "" : "s"),
+                             text_format("On average %.1f threads were ready to run on %" PRIu64
+                                         " core%s, and each waited %s for its turn.",
+                                         runnable, cores, cores == 1 ? "" : "s",
+                                         format_ns((double)cost_ns).text),
+                             "Use no more threads than cores: check OMP_NUM_THREADS, the number of "
+                             "workers, and how ranks are bound.",
+                             cost_ns});
 }

@@ -11,9 +11,10 @@
 #define MOST_FLAME_NODES 8000
 #define FLAME_BUDGET_BYTES (1200 * KIB)
 
-#define EMBED(name, ...)                                                                                     \
-    extern const char name[];                                                                                \
-    __asm__(".pushsection .rodata\n" #name ":\n.irp file, " #__VA_ARGS__ "\n.incbin \"" KYMO_WEB_FOLDER "/\\file\"\n.endr\n.byte 0\n.popsection")
+#define EMBED(name, ...)                                                 \
+    extern const char name[];                                            \
+    __asm__(".pushsection .rodata\n" #name ":\n.irp file, " #__VA_ARGS__ \
+            "\n.incbin \"" KYMO_WEB_FOLDER "/\\file\"\n.endr\n.byte 0\n.popsection")
 
 // clang-format off
 EMBED(web_frame, index.html);
@@ -47,7 +48,9 @@ void page_end(FILE *out)
     write_between(out, DATA_MARK, SCRIPTS_MARK);
     for (const char *line = web_scripts, *next; *line; line = next) {
         next = strchr(line, '\n') + 1;
-        line = text_after(line, "export ") ? text_after(line, "export ") : text_after(line, "import ") ? next : line;
+        line = text_after(line, "export ")   ? text_after(line, "export ")
+               : text_after(line, "import ") ? next
+                                             : line;
         fwrite(line, 1, (size_t)(next - line), out);
     }
     write_between(out, SCRIPTS_MARK, NULL);
@@ -57,13 +60,17 @@ void page_end(FILE *out)
 void page_write_text(FILE *out, const char *text)
 {
     size_t size = strlen(text);
-    SCOPED_MEMORY char *cut = size > 2 * MOST_TEXT_BYTES ? text_format("%.*s ... %s", MOST_TEXT_BYTES, text, text + size - MOST_TEXT_BYTES) : NULL;
+    SCOPED_MEMORY char *cut =
+        size > 2 * MOST_TEXT_BYTES
+            ? text_format("%.*s ... %s", MOST_TEXT_BYTES, text, text + size - MOST_TEXT_BYTES)
+            : NULL;
     print_json_string(out, cut ? cut : text);
 }
 
 static const char *unit_name(enum value_type type)
 {
-    static const char *const names[] = {"", "text", "flag", "id", "count", "ns", "bytes", "percent", "real"};
+    static const char *const names[] = {"",   "text",  "flag",    "id",  "count",
+                                        "ns", "bytes", "percent", "real"};
     return names[type];
 }
 
@@ -84,12 +91,16 @@ static void write_cell(FILE *out, const struct column *column, const struct cell
         fprintf(out, ",\"%s\"]", unit_name(unit));
 }
 
-void page_write_table(FILE *out, const char *name, const char *description, const struct table *table)
+void page_write_table(FILE *out, const char *name, const char *description,
+                      const struct table *table)
 {
     char *rows = NULL;
     size_t size = 0;
     FILE *draft = open_memstream(&rows, &size);
-    for (const struct table_row *row = table->rows.items; draft && row && row < table->rows.items + table->rows.count && (size_t)ftell(draft) < TABLE_BUDGET_BYTES; row++) {
+    for (const struct table_row *row = table->rows.items;
+         draft && row && row < table->rows.items + table->rows.count &&
+         (size_t)ftell(draft) < TABLE_BUDGET_BYTES;
+         row++) {
         fputs(row == table->rows.items ? "[" : ",\n[", draft);
         for (size_t i = 0; i < table->columns.count; i++) {
             write_cell(draft, &table->columns.items[i], table_cell(table, row, i));
@@ -102,7 +113,8 @@ void page_write_table(FILE *out, const char *name, const char *description, cons
     print_json_string(out, description);
     fprintf(out, ",\"count\":%zu,\"columns\":[", table->rows.count);
     VEC_EACH (column, table->columns)
-        fprintf(out, "%s{\"name\":\"%s\",\"unit\":\"%s\",\"minor\":%d,\"label\":%d}", column == table->columns.items ? "" : ",", column->name, unit_name(column->type),
+        fprintf(out, "%s{\"name\":\"%s\",\"unit\":\"%s\",\"minor\":%d,\"label\":%d}",
+                column == table->columns.items ? "" : ",", column->name, unit_name(column->type),
                 column->role == COLUMN_MINOR, column->role == COLUMN_LABEL);
     fprintf(out, "],\"rows\":[%s]}", rows ? rows : "");
     free(rows);
@@ -130,9 +142,11 @@ void page_write_flame(FILE *out, struct flame *flame)
     }
     fputs("],\"nodes\":[", out);
     VEC_EACH (node, flame->nodes) {
-        fprintf(out, "%s[%u,%u,%u,%d", node == flame->nodes.items ? "" : ",", node->parent, node->name, node->module, node->is_own);
+        fprintf(out, "%s[%u,%u,%u,%d", node == flame->nodes.items ? "" : ",", node->parent,
+                node->name, node->module, node->is_own);
         for (unsigned k = 0; k < 2 * FLAME_MEASURES; k++)
-            fprintf(out, ",%" PRIu64, node->self_ns[k / FLAME_MEASURES][k % FLAME_MEASURES] / NS_PER_US);
+            fprintf(out, ",%" PRIu64,
+                    node->self_ns[k / FLAME_MEASURES][k % FLAME_MEASURES] / NS_PER_US);
         fputc(']', out);
     }
     fputs("]}", out);

@@ -13,8 +13,9 @@ static void write_heading(FILE *out, const struct profile *profile)
     const struct catalog *catalog = profile->parts.items->catalog;
     fputs(",\n\"host\":", out);
     page_write_text(out, fact_text(catalog, FACT_HOST));
-    fprintf(out, ",\"captures\":%zu,\"date\":%" PRIu64 ",\"wall\":%" PRIu64 ",\"cpu\":%" PRIu64, profile->parts.count,
-            fact_value(catalog, FACT_CALENDAR_NS) / NS_PER_MS, profile_wall_ns(profile), profile_cpu_ns(profile));
+    fprintf(out, ",\"captures\":%zu,\"date\":%" PRIu64 ",\"wall\":%" PRIu64 ",\"cpu\":%" PRIu64,
+            profile->parts.count, fact_value(catalog, FACT_CALENDAR_NS) / NS_PER_MS,
+            profile_wall_ns(profile), profile_cpu_ns(profile));
     SCOPED(text_vec_free) text_vec notes = profile_notes(profile);
     fputs(",\"notes\":[", out);
     for (size_t i = 0; i < MIN(notes.count, MOST_NOTES); i++) {
@@ -63,7 +64,8 @@ struct error *export_html(struct export_job *job)
     return NULL;
 }
 
-void page_write_difference(FILE *out, const struct profile *old, const struct profile *new, const struct table *changes)
+void page_write_difference(FILE *out, const struct profile *old, const struct profile *new,
+                           const struct table *changes)
 {
     SCOPED(flame_free) struct flame flame = {0};
     flame_add(&flame, new, 0);
@@ -72,7 +74,8 @@ void page_write_difference(FILE *out, const struct profile *old, const struct pr
     write_heading(out, new);
     fputs(",\"before\":", out);
     page_write_text(out, fact_text(old->parts.items->catalog, FACT_COMMAND));
-    page_write_table(out, "changes", "what changed, by function, file, MPI call and kernel", changes);
+    page_write_table(out, "changes", "what changed, by function, file, MPI call and kernel",
+                     changes);
     page_write_flame(out, &flame);
     page_end(out);
 }

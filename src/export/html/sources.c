@@ -15,11 +15,13 @@
 // A capture may come from anyone, and must not put just any file into a page that is passed on.
 static bool is_source_file(const char *path)
 {
-    static const char endings[] = " c cc cpp cxx c++ h hh hpp hxx inc cu cuh hip cl f f77 f90 f95 f03 f08 for py pyx rs go d zig jl s ";
+    static const char endings[] = " c cc cpp cxx c++ h hh hpp hxx inc cu cuh hip cl f f77 f90 f95 "
+                                  "f03 f08 for py pyx rs go d zig jl s ";
     const char *dot = strrchr(path, '.');
     SCOPED_MEMORY char *spaced = text_format(" %s ", dot ? dot + 1 : "");
     struct stat status;
-    return strcasestr(endings, spaced) && stat(path, &status) == 0 && S_ISREG(status.st_mode) && (uint64_t)status.st_size < MOST_FILE_BYTES;
+    return strcasestr(endings, spaced) && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           (uint64_t)status.st_size < MOST_FILE_BYTES;
 }
 
 static uint64_t line_key(const char *path, uint64_t line)
@@ -27,15 +29,19 @@ static uint64_t line_key(const char *path, uint64_t line)
     return hash_word((uintptr_t)path) + line;
 }
 
-static void write_file(FILE *out, const struct table *lines, const char *path, const struct map *shown)
+static void write_file(FILE *out, const struct table *lines, const char *path,
+                       const struct map *shown)
 {
     SCOPED(map_free) struct map self_ns = {0}, total_ns = {0};
     VEC_EACH (row, lines->rows) {
         uint64_t line = number_named(lines, row, "line");
         if (cell_named(lines, row, "file")->text != path)
             continue;
-        map_put(&self_ns, line, MAX(map_get(&self_ns, line), 1) + number_named(lines, row, "self_ns"));
-        map_put(&total_ns, line, MAX(map_get(&total_ns, line), 1) + number_named(lines, row, "total_ns") + number_named(lines, row, "blocked_ns"));
+        map_put(&self_ns, line,
+                MAX(map_get(&self_ns, line), 1) + number_named(lines, row, "self_ns"));
+        map_put(&total_ns, line,
+                MAX(map_get(&total_ns, line), 1) + number_named(lines, row, "total_ns") +
+                    number_named(lines, row, "blocked_ns"));
     }
     fputs("{\"path\":", out);
     page_write_text(out, path);
@@ -46,7 +52,8 @@ static void write_file(FILE *out, const struct table *lines, const char *path, c
         const char *text = strsep(&rest, "\n");
         if (!map_get(shown, line_key(path, line)))
             continue;
-        fprintf(out, "%s[%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",", written++ ? "," : "", line, excess(map_get(&self_ns, line), 1), excess(map_get(&total_ns, line), 1));
+        fprintf(out, "%s[%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",", written++ ? "," : "", line,
+                excess(map_get(&self_ns, line), 1), excess(map_get(&total_ns, line), 1));
         page_write_text(out, text);
         fputc(']', out);
     }
@@ -63,7 +70,8 @@ void page_write_sources(FILE *out, const struct profile *profile)
     uint64_t least_ns = profile_cpu_ns(profile) * LEAST_PERMILLE / 1000;
     view_lines(profile, &lines);
     VEC_EACH (row, lines.rows)
-        row->rank = (double)(4 * number_named(&lines, row, "self_ns") + number_named(&lines, row, "total_ns") / 8);
+        row->rank = (double)(4 * number_named(&lines, row, "self_ns") +
+                             number_named(&lines, row, "total_ns") / 8);
     table_sort_by_rank(&lines);
     VEC_EACH (row, lines.rows) {
         const char *path = cell_named(&lines, row, "file")->text;
@@ -71,7 +79,9 @@ void page_write_sources(FILE *out, const struct profile *profile)
         size_t index = 0;
         while (index < path_count && paths[index] != path)
             index++;
-        if (hot == HOT_LINES || index == MOST_FILES || number_named(&lines, row, "total_ns") <= least_ns || (index == path_count && !is_source_file(path)))
+        if (hot == HOT_LINES || index == MOST_FILES ||
+            number_named(&lines, row, "total_ns") <= least_ns ||
+            (index == path_count && !is_source_file(path)))
             continue;
         paths[index] = path;
         path_count = MAX(path_count, index + 1);

@@ -204,7 +204,20 @@ struct wire_tally *file_at(struct thread *thread, int dir_fd, const char *path)
     return buffer_to_file(thread, whole);
 }
 
-// A file remembers two sites. A third replaces the one that has cost less.
+// A file remembers two sites. Others wear down the cheaper one, until one of them takes its place.
+static void note_site(uint64_t *sites, uint64_t *times, uint64_t site, uint64_t ticks)
+{
+    unsigned slot = sites[0] == site ? 0 : sites[1] == site ? 1 : times[1] < times[0];
+    if (sites[slot] == site) {
+        times[slot] += ticks;
+    } else if (ticks < times[slot]) {
+        times[slot] -= ticks;
+    } else {
+        sites[slot] = site;
+        times[slot] = ticks;
+    }
+}
+
 static void charge_time(const struct io_charge *charge, unsigned timed_as)
 {
     FETCH_ADD(charge->site->values[SITE_CALLS], 1);
@@ -212,14 +225,7 @@ static void charge_time(const struct io_charge *charge, unsigned timed_as)
     if (!charge->file)
         return;
     uint64_t *values = charge->file->values;
-    unsigned slot = values[FILE_SITES] == charge->site->self ? 0
-                    : values[FILE_SITES + 1] == charge->site->self
-                        ? 1
-                        : values[FILE_SITE_TIMES + 1] < values[FILE_SITE_TIMES];
-    if (values[FILE_SITES + slot] != charge->site->self)
-        values[FILE_SITE_TIMES + slot] = 0;
-    values[FILE_SITES + slot] = charge->site->self;
-    values[FILE_SITE_TIMES + slot] += charge->ticks;
+    note_site(values + FILE_SITES, values + FILE_SITE_TIMES, charge->site->self, charge->ticks);
     if (charge->failed)
         FETCH_ADD(values[FILE_ERRORS], 1);
     tally_add(charge->file, timed_as, charge->ticks);

@@ -1,0 +1,121 @@
+"""Each rule fires for its cause, and is silent when the same work is done well."""
+
+import os
+
+import pytest
+from harness import ROOT, Rows, execute, line_of, need
+
+EXAMPLES = ROOT / "examples"
+# way: kind, function
+CAUSES = {
+    "contended_lock": ("contended_lock", "update_table"),
+    "file_reread": ("file_reread", "load_settings"),
+    "tiny_writes": ("tiny_writes", "tiny_writes"),
+    "tiny_reads": ("tiny_reads", "tiny_reads"),
+    "metadata_storm": ("metadata_storm", "metadata_storm"),
+    "starved_consumer": ("starved_consumer", "decode_items"),
+    "thread_imbalance": ("thread_imbalance", "compute"),
+    "region_imbalance": ("thread_imbalance", None),
+    "serial_section": ("serial_section", "prepare"),
+    "serial_between_regions": ("serial_section", "prepare"),
+    "oversubscription": ("oversubscription", None),
+    "growing_memory": ("growing_memory", None),
+    "outlier_call": ("outlier_call", "step"),
+    "hot_function": ("hot_function", "hot_function"),
+}
+
+
+@pytest.fixture
+def causes(build):
+    return build("causes.c", "-fopenmp")
+
+
+def alarms(run):
+    return {kind for kind in run.view("findings").names("kind") if not kind.startswith("hot_")}
+
+
+def top_three(run):
+    return Rows(run.view("findings")[:3])
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("way", CAUSES)
+def test_rule(kymo, causes, way):
+    kind, function = CAUSES[way]
+    one_core = ["taskset", "-c", min(os.sched_getaffinity(0))] if way == "oversubscription" else []
+    run = kymo.record(causes, way, wrapper=one_core)
+    finding = top_three(run).named(kind, "kind")
+    assert finding["function"] == function
+    assert finding["advice"]
+    assert " ".join(finding["message"].split()[:4]) in " ".join(run.result.stderr.split())
+    healthy = kymo.record(causes, way, "healthy", wrapper=one_core)
+    assert not alarms(healthy)
+    assert kind not in healthy.view("findings").names("kind")
+
+
+def test_places(kymo, causes):
+    for way, mark in (("hot_function", "// hot"), ("contended_lock", "// taken")):
+        finding = kymo.record(causes, way).view("findings").named(way, "kind")
+        assert (finding["file"].rpartition("/")[2], finding["line"]) == ("causes.c", line_of("causes.c", mark))
+
+
+def test_hot_loop(kymo, causes):
+    run = kymo.record(causes, "hot_function", flags=["--loops", "-R", "^hot_function$"])
+    assert f"causes.c:{line_of('causes.c', '// hot')}" in run.view("findings").named("hot_loop", "kind")["subject"]
+
+
+def test_heap_names_the_leak(kymo, causes):
+    run = kymo.record(causes, "growing_memory", flags=["--heap"])
+    assert run.view("findings").named("growing_memory", "kind")["function"] == "growing_memory"
+
+
+@pytest.mark.alone
+def test_late_rank(mpi):
+    finding = top_three(mpi.record(mpi.ranks, "uneven")).named("late_rank", "kind")
+    assert (finding["subject"], finding["function"]) == ("rank 1", "solve")
+    assert not alarms(mpi.record(mpi.ranks, "even"))
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(
+    ("way", "kind"), [("starved", "idle_gpu"), ("many", "launch_bound"), ("copies", "copy_bound"), ("busy", None)]
+)
+def test_device_rules(kymo, opencl, way, kind):
+    # So that compiling the kernels is no part of the run.
+    execute([opencl, "busy" if way == "busy" else "visible"])
+    found = alarms(kymo.record(opencl, way, flags=["--overhead", "off"]))
+    assert found & {"idle_gpu", "launch_bound", "copy_bound"} == ({kind} if kind else set())
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(
+    ("source", "kind", "function"),
+    [("lock/histogram.c", "contended_lock", "count_key"), ("tiny-writes/rot13.c", "tiny_writes", "save")],
+)
+def test_c_examples(kymo, build, source, kind, function):
+    program = build(EXAMPLES / source)
+    assert top_three(kymo.record(program)).named(kind, "kind")["function"] == function
+    assert not alarms(kymo.record(program, "--fixed"))
+
+
+@pytest.mark.slow
+@pytest.mark.alone
+@pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
+def test_lammps_example(mpi):
+    need("lmp")
+    command = ["lmp", "-in", EXAMPLES / "lammps/in.uneven", "-log", "none"]
+    finding = top_three(mpi.record(*command)).named("late_rank", "kind")
+    assert finding["subject"] == "rank 0"
+    assert "PairLJCut::compute" in finding["function"]
+    assert not alarms(mpi.record(*command, "-var", "cut", "0.5"))
+
+
+@pytest.mark.slow
+@pytest.mark.alone
+def test_dataloader_example(kymo):
+    need("/usr/lib/python3/dist-packages/torch")
+    command = ["/usr/bin/python3", EXAMPLES / "dataloader/train.py", "--side", "64"]
+    assert "file_reread" not in alarms(kymo.record(*command, "--fixed", flags=["--python"]))
+    finding = top_three(kymo.record(*command, flags=["--python"])).named("file_reread", "kind")
+    assert finding["subject"].endswith("/index.json")
+    assert finding["function"] == "read_index"
