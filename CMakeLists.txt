@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.16)
 project(kymo VERSION 0.1.0 LANGUAGES C ASM)
-include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
 
 option(KYMO_STRICT "Treat warnings as errors" OFF)
 option(KYMO_SANITIZE "Build the code outside the profiled program with ASan and UBSan" OFF)
@@ -27,12 +27,19 @@ function(sources_in variable)
     set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
+# provide(SOURCE PATH) puts a file at that path in the build folder, which is laid out as an installation is.
+function(provide source path)
+    configure_file(${source} ${CMAKE_BINARY_DIR}/${path} @ONLY)
+    get_filename_component(folder ${path} DIRECTORY)
+    install(FILES ${CMAKE_BINARY_DIR}/${path} DESTINATION ${folder})
+endfunction()
+
 # The agent finds the program, and the program the agent, by these relative places.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/kymo)
 
 sources_in(agent_sources sources agent unwind wire)
-list(FILTER agent_sources EXCLUDE REGEX "/(tool|sdlprof)/[^/]*$")
+list(FILTER agent_sources EXCLUDE REGEX "/(tool|sdlprof|omnitrace)/[^/]*$")
 add_library(agent SHARED ${agent_sources})
 set_target_properties(agent PROPERTIES OUTPUT_NAME kymo C_VISIBILITY_PRESET hidden
                       LINK_DEPENDS ${CMAKE_SOURCE_DIR}/src/agent/exports.map)
@@ -57,7 +64,8 @@ foreach(folder IN LISTS tool_folders)
     endif()
     add_library(kymo-${name} MODULE ${tool_sources})
     set_target_properties(kymo-${name} PROPERTIES C_VISIBILITY_PRESET hidden)
-    target_link_libraries(kymo-${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    target_compile_options(kymo-${name} PRIVATE "SHELL:-include bare/old_glibc.h")
+    target_link_libraries(kymo-${name} PRIVATE -Wl,--no-as-needed -l:libpthread.so.0 -l:libdl.so.2)
     target_link_options(kymo-${name} PRIVATE LINKER:-z,nodelete)
     install(TARGETS kymo-${name} LIBRARY DESTINATION lib/kymo)
 endforeach()
@@ -67,14 +75,15 @@ set_target_properties(profiler PROPERTIES LINKER_LANGUAGE C LIBRARY_OUTPUT_DIREC
                       BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/kymo")
 install(TARGETS profiler LIBRARY DESTINATION lib)
 
-file(GLOB python_files RELATIVE ${CMAKE_SOURCE_DIR} CONFIGURE_DEPENDS python/kymo/*.py python/kymo/py.typed)
+file(GLOB python_files RELATIVE ${CMAKE_SOURCE_DIR} CONFIGURE_DEPENDS python/*/*.py python/*/py.typed)
 foreach(file IN LISTS python_files)
     configure_file(${file} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${file} COPYONLY)
+    get_filename_component(folder ${file} DIRECTORY)
+    install(FILES ${file} DESTINATION lib/kymo/${folder})
 endforeach()
-install(FILES ${python_files} DESTINATION lib/kymo/python/kymo)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate sqlite3)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate sqlite3 jansson expat)
 pkg_check_modules(HTTP REQUIRED libmicrohttpd)
 find_library(ZYDIS Zydis)
 find_library(IBERTY iberty)
@@ -102,7 +111,10 @@ add_dependencies(kymo agent)
 
 install(TARGETS kymo RUNTIME DESTINATION bin)
 install(TARGETS agent LIBRARY DESTINATION lib/kymo)
-install(DIRECTORY include/kymo DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/kymo DESTINATION include)
+
+include(cmake/omnitrace.cmake)
+include(cmake/packages.cmake)
 
 if(KYMO_UNIT_TESTS)
     add_subdirectory(tests/unit)

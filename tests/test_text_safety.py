@@ -1,12 +1,15 @@
 """Whatever a name holds, it stays text."""
 
 import csv
+import fcntl
 import io
 import os
 import pty
 import re
 import sqlite3
+import struct
 import subprocess
+import termios
 
 import pytest
 from browser import drive
@@ -21,6 +24,7 @@ NAMES = [
     "'); drop table slices; --",
 ]
 BROKEN = os.fsdecode(b"broken\xff\xc3")
+WIDTH = 110
 VIEWS = ("functions", "tree", "files", "counters", "threads", "processes", "findings")
 
 
@@ -63,6 +67,7 @@ def test_html(kymo, run):
 
 def on_terminal(kymo, *arguments, **env):
     ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, WIDTH, 0, 0))
     command = [kymo.program, *arguments]
     process = subprocess.Popen(command, stdout=theirs, stderr=theirs, env={**os.environ, "TERM": "xterm", **env})
     os.close(theirs)
@@ -76,6 +81,7 @@ def on_terminal(kymo, *arguments, **env):
 
 def test_colour_and_width(kymo, run):
     assert "\x1b[" in on_terminal(kymo, "report", run.folder, NO_COLOR="")
-    plain = on_terminal(kymo, "report", run.folder, "--view", "functions", NO_COLOR="1", COLUMNS="100")
+    plain = on_terminal(kymo, "report", run.folder, "--view", "functions", NO_COLOR="1")
     assert "\x1b" not in plain
-    assert max(map(len, plain.splitlines())) <= 100
+    assert max(map(len, plain.splitlines())) <= WIDTH
+    assert max(map(len, kymo("report", run.folder, "--view", "functions").stdout.splitlines())) > WIDTH

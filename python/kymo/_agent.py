@@ -8,7 +8,7 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import Any
 
 
-def _load() -> Any:
+def load() -> Any:
     if sys.implementation.name != "cpython" or "t" in getattr(sys, "abiflags", ""):
         return None
     try:
@@ -23,4 +23,4 @@ def _load() -> Any:
         return None
 
 
-native: Any = _load()
+native: Any = load()

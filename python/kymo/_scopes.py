@@ -38,9 +38,7 @@ class Scope:
             except BaseException as exception:
                 resume, value = cast(Any, steps.throw), cast(Any, exception)
 
-    def _decorate(self, function: Function) -> Function:
-        if not native:
-            return function
+    def wrap(self, function: Function) -> Function:
         flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
 
         def plain(*arguments: Any, **keywords: Any) -> Any:
@@ -83,7 +81,7 @@ class Region(Scope):
             native.end(self._name)
 
     def __call__(self, function: Function) -> Function:
-        return self._decorate(function)
+        return self.wrap(function) if native else function
 
 
 class Switch(Scope):
@@ -108,4 +106,4 @@ class Switch(Scope):
     def __call__(self, function: Function) -> Function: ...
 
     def __call__(self, function: Function | None = None) -> Function | Switch:
-        return self if function is None else self._decorate(function)
+        return self if function is None else self.wrap(function) if native else function

@@ -87,7 +87,7 @@ static bool wants_own_recorder(char *const *env)
     return false;
 }
 
-__attribute__((constructor)) static void agent_start(UNUSED int argc, char **argv, char **env)
+__attribute__((constructor)) static void agent_start(int argc, char **argv, char **env)
 {
     read_process_facts();
     bool invited = env && preload_env_remove(env, &agent.ticket);
@@ -95,7 +95,8 @@ __attribute__((constructor)) static void agent_start(UNUSED int argc, char **arg
     if (!invited && !(env && wants_own_recorder(env) && standalone_start_recorder(env)))
         return;
     agent.arguments = argv;
-    agent.environment = env;
+    // Not `env`: after a dlopen that is libc's copy, which a setenv frees.
+    agent.environment = argv + argc + 1;
     if (!session_join(HELLO_EXEC, argv))
         return;
 

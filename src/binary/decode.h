@@ -38,6 +38,9 @@ struct instruction {
 MUST_USE bool instruction_decode(struct bytes code, uint64_t address,
                                  struct instruction *instruction);
 
+// As a disassembler shows it. The caller frees it.
+char *instruction_text(struct bytes code, uint64_t address);
+
 static inline uint64_t instruction_end(const struct instruction *instruction)
 {
     return instruction->address + instruction->length;

@@ -1,5 +1,7 @@
 #include <Zydis/Zydis.h>
 
+#include "base/alloc.h"
+
 #include "binary/decode.h"
 
 static enum flow flow_of(const ZydisDecodedInstruction *decoded)
@@ -115,4 +117,13 @@ bool instruction_decode(struct bytes code, uint64_t address, struct instruction 
         instruction->constants[1] = decoded.raw.imm[0].value.u;
     find_effect(&decoded, instruction);
     return true;
+}
+
+char *instruction_text(struct bytes code, uint64_t address)
+{
+    ZydisDisassembledInstruction decoded;
+    return text_copy(ZYAN_SUCCESS(ZydisDisassembleATT(ZYDIS_MACHINE_MODE_LONG_64, address,
+                                                      code.data, code.size, &decoded))
+                         ? decoded.text
+                         : "");
 }

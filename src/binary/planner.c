@@ -211,7 +211,9 @@ void planner_plan(const struct plan_order *order, struct module_plan *result)
             subjects_list_lines(&whole.catalogue, sources);
         report_verdicts(&planning);
     }
-    result->plan = whole.hooks.count || whole.probes.count ? plan_draft_finish(&whole) : NULL;
+    result->plan = whole.hooks.count || whole.probes.count || order->may_be_empty
+                       ? plan_draft_finish(&whole)
+                       : NULL;
     result->catalogue = whole.catalogue;
     whole.catalogue = (struct catalogue){0};
 

@@ -23,6 +23,7 @@ struct plan_order {
     const struct hook_request *hooks;
     size_t hook_count;
     bool spares_breakpoints; // in unoptimized code, keep the beginning of each line runnable
+    bool may_be_empty;       // there is a plan even if it has nothing to do
     // Called for each function, in the order of their addresses. May be NULL.
     void (*take_verdict)(void *context, const struct verdict *verdict);
     void *context;

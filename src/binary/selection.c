@@ -12,9 +12,16 @@
     X(module_include) X(module_exclude) X(module_restrict) X(called_by) X(caller_include)
 // clang-format on
 
+static const struct judge *delegate;
+
+void selection_delegate(const struct judge *judge)
+{
+    delegate = judge;
+}
+
 void selection_begin(struct selection *selection, const struct settings *settings)
 {
-    *selection = (struct selection){.settings = settings};
+    *selection = (struct selection){settings, delegate};
 #define COMPILE(list) error_free(patterns_compile(&selection->list, &settings->list));
     EACH_LIST(COMPILE)
 }
@@ -50,6 +57,8 @@ static bool may_hold_progress(const text_vec *places, const struct candidate *mo
 
 bool selection_takes_module(const struct selection *selection, const struct candidate *module)
 {
+    if (selection->judge)
+        return selection->judge->takes_module(selection->judge, module);
     // There the patterns are the scope of the experiments.
     if (selection->settings->causal)
         return selection->settings->progress.count &&
@@ -65,12 +74,12 @@ bool selection_takes_module(const struct selection *selection, const struct cand
 
 bool selection_needs_callees(const struct selection *selection)
 {
-    return selection->called_by.count || selection->caller_include.count;
+    return selection->judge || selection->called_by.count || selection->caller_include.count;
 }
 
 bool selection_needs_sources(const struct selection *selection)
 {
-    return selection->module_include.count || selection->module_exclude.count ||
+    return selection->judge || selection->module_include.count || selection->module_exclude.count ||
            selection->module_restrict.count;
 }
 
@@ -92,13 +101,13 @@ static bool names_symbol(const patterns *list, const char *symbol)
     return patterns_match(list, bare);
 }
 
-static bool names_function(const struct choosing *choosing, const patterns *list,
+static bool names_function(const struct candidate *module, const patterns *list,
                            const struct code_range *range)
 {
     if (!list->count)
         return false;
     SCOPED_MEMORY char *made_up =
-        *range->symbol ? NULL : name_by_address(choosing->module->name, range->start);
+        *range->symbol ? NULL : name_by_address(module->name, range->start);
     return made_up ? patterns_match(list, made_up) : names_symbol(list, range->symbol);
 }
 
@@ -146,19 +155,20 @@ static void mark_callees(struct choosing *choosing, uint32_t function)
     VEC_FREE(callees);
 }
 
-static bool calls_any(const struct choosing *choosing, const patterns *list, uint32_t function)
+bool selection_calls_any(const struct survey *survey, const struct candidate *module,
+                         const patterns *list, uint32_t function)
 {
     if (!list->count)
         return false;
-    const struct code_map *map = choosing->survey->map;
-    number_vec callees = callees_of(choosing->survey, function);
+    const struct code_map *map = survey->map;
+    number_vec callees = callees_of(survey, function);
     bool found = false;
     VEC_EACH (address, callees) {
         const char *symbol = code_map_plt_symbol(map, *address);
         const struct code_range *range = code_map_find(map, *address);
-        found = found || (symbol ? names_symbol(list, symbol)
-                                 : range && range->start == *address &&
-                                       names_function(choosing, list, range));
+        found = found ||
+                (symbol ? names_symbol(list, symbol)
+                        : range && range->start == *address && names_function(module, list, range));
     }
     VEC_FREE(callees);
     return found;
@@ -207,13 +217,14 @@ static const char *reason_against(struct choosing *choosing, uint32_t function, 
         return selection->module_restrict.count ? "not matched by -MR" : "not matched by -MI";
     if (names_source(choosing, &selection->module_exclude, range))
         return "excluded by -ME";
-    if (names_function(choosing, &selection->function_exclude, range))
+    if (names_function(choosing->module, &selection->function_exclude, range))
         return "excluded by -E";
-    if (names_function(choosing, &selection->function_include, range) ||
-        calls_any(choosing, &selection->caller_include, function))
+    if (names_function(choosing->module, &selection->function_include, range) ||
+        selection_calls_any(choosing->survey, choosing->module, &selection->caller_include,
+                            function))
         return NULL;
     if (selection->function_restrict.count &&
-        !names_function(choosing, &selection->function_restrict, range))
+        !names_function(choosing->module, &selection->function_restrict, range))
         return "not matched by -R";
     if (selection->called_by.count && !choosing->called[function])
         return "not reached by --called-by";
@@ -223,12 +234,16 @@ static const char *reason_against(struct choosing *choosing, uint32_t function, 
 void selection_choose(const struct selection *selection, const struct candidate *module,
                       const struct survey *survey, struct source_map *sources, const char **reasons)
 {
+    if (selection->judge) {
+        selection->judge->choose(selection->judge, module, survey, sources, reasons);
+        return;
+    }
     size_t count = survey->map->ranges.count;
     struct choosing choosing = {selection, module, survey, sources,
                                 .called = NEW_ARRAY(bool, count)};
     for (uint32_t i = 0; i < count; i++)
         if (!survey->facts[i].is_part &&
-            names_function(&choosing, &selection->called_by, &survey->map->ranges.items[i]))
+            names_function(module, &selection->called_by, &survey->map->ranges.items[i]))
             mark_callees(&choosing, i);
     bool whole_module = takes_whole_module(selection, module);
     for (uint32_t i = 0; i < count; i++)

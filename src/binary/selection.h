@@ -7,6 +7,7 @@
 
 struct selection {
     const struct settings *settings;
+    const struct judge *judge;
     patterns function_include, function_exclude, function_restrict;
     patterns module_include, module_exclude, module_restrict;
     patterns called_by, caller_include;
@@ -18,6 +19,15 @@ struct candidate {
     bool is_main;
 };
 
+// Rules that stand in for those of the settings. They answer as the functions below do.
+struct judge {
+    bool (*takes_module)(const struct judge *judge, const struct candidate *module);
+    void (*choose)(const struct judge *judge, const struct candidate *module,
+                   const struct survey *survey, struct source_map *sources, const char **reasons);
+};
+
+// For every selection that begins afterwards, in this process and the recorders that it starts.
+void selection_delegate(const struct judge *judge);
 // The patterns were checked when the settings were read.
 void selection_begin(struct selection *selection, const struct settings *settings);
 void selection_free(struct selection *selection);
@@ -31,3 +41,6 @@ bool selection_needs_sources(const struct selection *selection);
 void selection_choose(const struct selection *selection, const struct candidate *module,
                       const struct survey *survey, struct source_map *sources,
                       const char **reasons);
+// Directly, or by a tail call.
+bool selection_calls_any(const struct survey *survey, const struct candidate *module,
+                         const patterns *list, uint32_t function);

@@ -1,8 +1,13 @@
 #include "cli/commands.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "bare/hash.h"
 #include "base/escape.h"
 #include "base/files.h"
 
@@ -17,19 +22,38 @@ void complain(const char *format, ...)
     print_line(stderr, whole);
 }
 
+char *installation_prefix(void)
+{
+    SCOPED_MEMORY char *program = realpath("/proc/self/exe", NULL),
+                       *folder = path_folder(program ? program : ".");
+    return path_folder(folder);
+}
+
+// The loader splits its list at spaces and colons, so such a folder goes by a link of this user's.
+static struct error *link_from_plain_path(char **folder)
+{
+    char *link = text_format("/tmp/kymo-%d-%016" PRIx64, (int)geteuid(),
+                             hash_bytes(*folder, strlen(*folder)));
+    SCOPED_MEMORY char *real = EXCHANGE(*folder, link);
+    struct stat status;
+    if (symlink(real, link) < 0 && errno != EEXIST)
+        return error_errno("the loader cannot preload from %s, and %s cannot be made", real, link);
+    SCOPED_MEMORY char *target = realpath(link, NULL);
+    if (lstat(link, &status) < 0 || status.st_uid != geteuid() || !target ||
+        strcmp(target, real) != 0)
+        return error_new("the loader cannot preload from %s, and %s is not ours", real, link);
+    utimensat(AT_FDCWD, link, NULL, AT_SYMLINK_NOFOLLOW);
+    return NULL;
+}
+
 struct error *agent_locate(char **path)
 {
-    SCOPED_MEMORY char *program = realpath("/proc/self/exe", NULL);
-    SCOPED_MEMORY char *folder = path_folder(program ? program : "."),
-                       *prefix = path_folder(folder);
-    *path = text_format("%s/lib/kymo/libkymo.so", prefix);
-    if (access(*path, R_OK) < 0)
-        return error_errno("cannot read kymo's agent, %s", *path);
-    return strpbrk(*path, ": ")
-               ? error_new(
-                     "the loader cannot preload %s: move kymo to a path without spaces and colons",
-                     *path)
-               : NULL;
+    SCOPED_MEMORY char *prefix = installation_prefix(),
+                       *folder = text_format("%s/lib/kymo", prefix);
+    if (strpbrk(folder, ": "))
+        TRY(link_from_plain_path(&folder));
+    *path = text_format("%s/" AGENT_NAME, folder);
+    return access(*path, R_OK) < 0 ? error_errno("cannot read kymo's agent, %s", *path) : NULL;
 }
 
 static struct error *load_outside_sources(struct invocation *invocation, const char *defaults,
@@ -61,4 +85,11 @@ struct error *invocation_load(struct invocation *invocation, const char *default
     SCOPED_MEMORY char *named = text_copy(settings->config_file);
     return load_outside_sources(invocation, defaults,
                                 *named ? named : getenv(SETTING_VARIABLE_PREFIX "CONFIG_FILE"));
+}
+
+void invocation_free(struct invocation *invocation)
+{
+    settings_free(&invocation->settings);
+    VEC_FREE(invocation->line.operands);
+    free(invocation->folder);
 }

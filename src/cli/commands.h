@@ -7,6 +7,8 @@ struct invocation {
     struct command_line line;
     int status;
     char *folder; // of the last run that was recorded
+    const char
+        *built_in; // more text for a rewritten binary, which is then written even with no probes
 };
 
 // X(name, scope, whether the operands are a command, usage, description)
@@ -45,6 +47,12 @@ MUST_USE struct error *command_standalone(void);
 // Loads the settings anew, in rising precedence: `defaults`, the config file, variables, flags.
 MUST_USE struct error *invocation_load(struct invocation *invocation, const char *defaults);
 
+void invocation_free(struct invocation *invocation);
+
+#define AGENT_NAME "libkymo.so"
+
 PRINTF_LIKE(1) void complain(const char *format, ...);
-// The agent's absolute path, which the caller frees.
+// The folder above the program's. The caller frees it.
+char *installation_prefix(void);
+// A path to the agent that the loader can preload. The caller frees it.
 MUST_USE struct error *agent_locate(char **path);

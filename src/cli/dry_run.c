@@ -1,17 +1,12 @@
 #include "cli/dry_run.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "bare/text.h"
 #include "base/files.h"
 #include "binary/names.h"
 #include "binary/planner.h"
 #include "cli/commands.h"
+#include "cli/libraries.h"
 #include "export/print.h"
-#include "recorder/procfs.h"
 
 struct listing {
     struct selection selection;
@@ -53,34 +48,6 @@ static struct error *list_module(struct listing *listing, const char *path, bool
     planner_plan(&order, &plan);
     module_plan_free(&plan);
     return NULL;
-}
-
-// The system's loader finds them without running the program.
-static text_vec libraries_of(const char *path)
-{
-    text_vec paths = {0};
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return paths;
-    SCOPED_MEMORY char *absolute = path_absolute(path);
-    char *const arguments[] = {"/lib64/ld-linux-x86-64.so.2", "--list", absolute, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    pid_t pid;
-    bool started = posix_spawn(&pid, *arguments, &actions, NULL, arguments, environ) == 0;
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    FILE *in = fdopen(ends[0], "r");
-    for (char line[4096]; fgets(line, sizeof line, in);) {
-        const char *start = strstr(line, "=> "), *end = strrchr(line, '(');
-        if (start && end && end > start + 4)
-            VEC_PUSH(paths, text_copy_part(start + 3, (size_t)(end - start - 4)));
-    }
-    fclose(in);
-    if (started)
-        waitpid(pid, NULL, 0);
-    return paths;
 }
 
 static struct error *print_listing(struct listing *listing, const char *path,
@@ -126,12 +93,7 @@ struct error *dry_run_print(const struct settings *settings, const char *path, b
 
 struct error *dry_run_print_process(const struct settings *settings, int pid)
 {
-    SCOPED_MEMORY char *link = text_format("/proc/%d/exe", pid), *program = realpath(link, NULL);
-    SCOPED(proc_maps_free) proc_mapping_vec maps = proc_read_maps(pid);
-    text_vec libraries = {0};
-    VEC_EACH (mapping, maps)
-        if (can_choose_libraries(settings) && mapping->executable && *mapping->path == '/' &&
-            (!program || !text_equal(mapping->path, program)))
-            VEC_PUSH(libraries, text_copy(mapping->path));
-    return print_all(settings, link, libraries);
+    SCOPED_MEMORY char *link = text_format("/proc/%d/exe", pid);
+    return print_all(settings, link,
+                     can_choose_libraries(settings) ? libraries_of_process(pid) : (text_vec){0});
 }

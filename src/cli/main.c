@@ -3,7 +3,8 @@
 
 #include "analysis/views.h"
 #include "base/spelling.h"
-#include "cli/commands.h"
+#include "cli/compat/compat.h"
+#include "cli/manual.h"
 #include "export/exporters.h"
 #include "wire/session.h"
 
@@ -81,9 +82,7 @@ static struct error *run_command(const struct command *command, char **arguments
     else if (!error)
         error = command->run(&invocation);
     *status = invocation.status;
-    settings_free(&invocation.settings);
-    VEC_FREE(invocation.line.operands);
-    free(invocation.folder);
+    invocation_free(&invocation);
     return error;
 }
 
@@ -98,6 +97,10 @@ static struct error *dispatch(char **arguments, int *status)
     }
     if (strcmp(word, "--version") == 0) {
         puts("kymo " KYMO_VERSION);
+        return NULL;
+    }
+    if (strcmp(word, "--man") == 0 || strcmp(word, "--completion") == 0) {
+        (word[2] == 'm' ? manual_print_page : manual_print_completion)();
         return NULL;
     }
     if (strcmp(word, STANDALONE_COMMAND) == 0)
@@ -127,7 +130,9 @@ int main(UNUSED int count, char **arguments)
 {
     fill_closed_descriptors();
     int status = 0;
-    struct error *error = dispatch(arguments + 1, &status);
+    struct error *error = *arguments && compat_is_command(*arguments)
+                              ? compat_dispatch(arguments, &status)
+                              : dispatch(arguments + 1, &status);
     if (!error && (fflush(stdout) != 0 || ferror(stdout)))
         error = error_errno("cannot write the output");
     if (error) {

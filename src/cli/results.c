@@ -15,6 +15,17 @@
 
 typedef VEC(const struct exporter *) exporter_vec;
 
+static struct {
+    results_handler *deliver;
+    void *context;
+} redirection;
+
+void results_redirect(results_handler *deliver, void *context)
+{
+    redirection.deliver = deliver;
+    redirection.context = context;
+}
+
 static struct error *list_exporters(const struct settings *settings, exporter_vec *list)
 {
     SCOPED_MEMORY char *names = text_copy(settings->export_formats);
@@ -30,7 +41,7 @@ bool results_has_exports(const struct settings *settings)
 {
     exporter_vec list = {0};
     error_free(list_exporters(settings, &list));
-    bool any = list.count;
+    bool any = list.count || redirection.deliver;
     VEC_FREE(list);
     return any;
 }
@@ -126,6 +137,10 @@ void results_deliver(const struct settings *settings, const char *folder, bool w
         return;
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
+    if (redirection.deliver) {
+        redirection.deliver(redirection.context, folder);
+        return;
+    }
     exporter_vec list = {0};
     SCOPED(run_close) capture_vec run = {0};
     SCOPED(export_job_free)

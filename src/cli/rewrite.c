@@ -34,8 +34,8 @@ static struct error *check_output(const char *path, const struct elf_image *inpu
 static struct error *write_file(const struct settings *settings, const struct elf_image *image,
                                 struct module_plan *plan, const char *defaults)
 {
-    SCOPED_MEMORY char *agent_path = NULL;
-    TRY(agent_locate(&agent_path));
+    SCOPED_MEMORY char *prefix = installation_prefix(),
+                       *agent_path = text_format("%s/lib/kymo/" AGENT_NAME, prefix);
     if (!plan->plan)
         return error_new(
             plan->catalogue.counts.functions_found
@@ -69,13 +69,15 @@ struct error *command_rewrite(struct invocation *invocation)
     TRY(check_output(settings->output, &image));
     SCOPED_BUFFER(defaults);
     TRY(encode_defaults(&settings->env, &defaults));
+    buffer_print(&defaults, "%s", invocation->built_in ? invocation->built_in : "");
 
     SCOPED(selection_free) struct selection selection;
     selection_begin(&selection, settings);
     SCOPED(module_plan_free) struct module_plan plan;
     planner_plan(&(struct plan_order){{&image, text_base_name(image.path), true},
                                       &selection,
-                                      .spares_breakpoints = true},
+                                      .spares_breakpoints = true,
+                                      .may_be_empty = invocation->built_in},
                  &plan);
     return write_file(settings, &image, &plan, buffer_text(&defaults));
 }

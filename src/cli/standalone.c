@@ -6,7 +6,7 @@
 #include "base/files.h"
 #include "binary/rewrite.h"
 #include "cli/background.h"
-#include "cli/commands.h"
+#include "cli/compat/compat.h"
 #include "cli/results.h"
 #include "recorder/procfs.h"
 
@@ -25,6 +25,7 @@ static void deliver(const struct recording *recording, UNUSED int fd, const stru
     standalone->must_export = goes_on;
     if (standalone->discards && !goes_on)
         run_folder_discard(&standalone->folder, recording->capture_path);
+    silence_descriptor(STDOUT_FILENO);
     silence_descriptor(STDERR_FILENO);
 }
 
@@ -54,11 +55,13 @@ static struct error *record(struct invocation *invocation, struct recording *rec
         return error_usage(STANDALONE_COMMAND " is for kymo's agent to run");
     close_other_descriptors(&recording->listener, 1);
     silence_descriptor(STDIN_FILENO);
-    silence_descriptor(STDOUT_FILENO);
+    // Whoever reads the program's output must see it end, so our own goes with the messages.
+    dup2(STDERR_FILENO, STDOUT_FILENO);
 
     SCOPED_MEMORY char *defaults = built_in_defaults(program.pid);
     SCOPED_MEMORY char *command = proc_command(program.pid),
                        *name = text_copy_part(command, strcspn(command, " "));
+    TRY(compat_adopt(invocation, defaults, program.pid));
     TRY(invocation_load(invocation, defaults));
     TRY(results_check_settings(&invocation->settings, true));
     bool discards = invocation->settings.discard_capture && !*invocation->settings.output;
@@ -84,8 +87,7 @@ struct error *command_standalone(void)
                                   .on_result = deliver, .context = &standalone};
     signal(SIGCHLD, SIG_DFL);
     struct error *error = record(&invocation, &recording, &standalone);
-    settings_free(&invocation.settings);
-    VEC_FREE(invocation.line.operands);
+    invocation_free(&invocation);
     free(recording.capture_path);
     free(standalone.folder.path);
     return error_wrap(error, "nothing is recorded");

@@ -76,6 +76,13 @@ struct error *export_coz(struct export_job *job)
         for (uint32_t id = 1; id < experiment_count(catalog); id++)
             strings_add(&locations, catalog_text(catalog, experiment_at(catalog, id)->location));
     }
+    // A lone baseline is kept for the experiments that may be appended to the file.
+    for (uint32_t id = 1, lone = !locations.texts.count;
+         lone && id < place_count(&job->run->items->catalog); id++)
+        if (place_at(&job->run->items->catalog, id)->time_ns)
+            strings_add(&locations,
+                        catalog_text(&job->run->items->catalog,
+                                     place_at(&job->run->items->catalog, id)->location));
     if (!is_causal)
         return error_usage("this run has no causal experiments; record one with kymo causal");
     VEC_EACH (capture, *job->run)

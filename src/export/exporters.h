@@ -18,14 +18,15 @@ MUST_USE struct error *export_job_profile(struct export_job *job, const struct p
 void export_job_free(struct export_job *job);
 
 // X(name, the file written beside a capture, description)
-#define EXPORTERS(X)                                                                \
-    X(perfetto, "trace.pftrace", "a timeline for ui.perfetto.dev")                  \
-    X(html, "report.html", "the report for a browser")                              \
-    X(sqlite, "run.sqlite", "every view and event, for SQL")                        \
-    X(pprof, "profile.pb.gz", "stacks with their CPU and blocked time, for pprof")  \
-    X(folded, "stacks.folded", "stacks with their CPU time, for flame graph tools") \
-    X(sdlprof, NULL, "the calls on files, as sdlprof logs them")                    \
-    X(coz, "profile.coz", "causal experiments, for Coz's viewer")                   \
+#define EXPORTERS(X)                                                                 \
+    X(perfetto, "trace.pftrace", "a timeline for ui.perfetto.dev")                   \
+    X(html, "report.html", "the report for a browser")                               \
+    X(sqlite, "run.sqlite", "every view and event, for SQL")                         \
+    X(pprof, "profile.pb.gz", "stacks with their CPU and blocked time, for pprof")   \
+    X(folded, "stacks.folded", "stacks with their CPU time, for flame graph tools")  \
+    X(timemory, "timemory.json", "call trees as Omnitrace writes them, for hatchet") \
+    X(sdlprof, NULL, "the calls on files, as sdlprof logs them")                     \
+    X(coz, "profile.coz", "causal experiments, for Coz's viewer")                    \
     X(lcov, "coverage.info", "coverage, for genhtml")
 
 #define EXPORTER_DECLARATION(name, ...) \

@@ -126,7 +126,10 @@ void experiments_begin(struct recorder *recorder)
     struct experiments *work = recorder->experiments = NEW(struct experiments);
     *work = (struct experiments){
         recorder, (struct causal_page *)((char *)recorder->job.page + CPU_PAGE_BYTES), {recorder}};
-    error_free(settings_speedups(settings, &work->speedups));
+    if (settings->baseline == BASELINE_ALWAYS)
+        VEC_PUSH(work->speedups, 0);
+    else
+        error_free(settings_speedups(settings, &work->speedups));
     fact_set_text(recorder->catalog, FACT_CAUSAL,
                   settings->causal_mode == CAUSAL_BY_LINE ? "line" : "function");
     progress_begin(&work->progress, recorder, work->page);
@@ -134,9 +137,10 @@ void experiments_begin(struct recorder *recorder)
     uint64_t baselines = fact_value(recorder->catalog, FACT_WHOLE_BASELINES);
     if (!settings->end_to_end && !baselines)
         return;
+    bool is_due = baselines * RUNS_PER_BASELINE <
+                  RUNS_PER_BASELINE + fact_value(recorder->catalog, FACT_WHOLE_EXPERIMENTS);
     work->is_baseline =
-        baselines * RUNS_PER_BASELINE <
-            RUNS_PER_BASELINE + fact_value(recorder->catalog, FACT_WHOLE_EXPERIMENTS) ||
+        (settings->baseline == BASELINE_AUTO ? is_due : settings->baseline == BASELINE_ALWAYS) ||
         !choose(work);
     enter_stage(work, STAGE_WHOLE_RUN);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "bare/sys.h"
+#include "base/secrets.h"
 #include "recorder/drain.h"
 #include "recorder/governor.h"
 #include "recorder/jit.h"
@@ -50,8 +51,9 @@ struct process *process_expect(struct recorder *recorder, int pid, uint64_t ns)
 static void name_process(struct recorder *recorder, struct process *process, const char *program,
                          const char *command)
 {
+    SCOPED_MEMORY char *shown = secrets_hidden(command);
     uint32_t name = catalog_string(recorder->catalog, text_base_name(program)),
-             text = catalog_string(recorder->catalog, command);
+             text = catalog_string(recorder->catalog, shown);
     struct track_item *track = track_edit(recorder->catalog, process->track);
     track->name = name;
     track->command = text;

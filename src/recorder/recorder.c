@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "bare/sys.h"
+#include "base/secrets.h"
 #include "recorder/doorstep.h"
 #include "recorder/drain.h"
 #include "recorder/experiments.h"
@@ -144,7 +145,8 @@ static void describe_run(struct recorder *recorder)
     fact_set(catalog, FACT_IO, recorder->options.io && recording->mode != RECORD_ATTACHED);
     fact_set(catalog, FACT_PYTHON, recorder->options.python);
     fact_set(catalog, FACT_METERED, recorder->options.meters_regions);
-    fact_set_text(catalog, FACT_COMMAND, recording->command);
+    SCOPED_MEMORY char *command = secrets_hidden(recording->command);
+    fact_set_text(catalog, FACT_COMMAND, command);
     fact_set_text(catalog, FACT_HOST, system.nodename);
     fact_set_text(catalog, FACT_VERSION, KYMO_VERSION);
     fact_set_text(catalog, FACT_SETTINGS, buffer_text(&settings));

@@ -3,8 +3,8 @@
 #include <ctype.h>
 
 #include "bare/text.h"
-#include "base/files.h"
 #include "base/spelling.h"
+#include "settings/config_text.h"
 
 #define STORED_SCOPES (FOR_RECORDING | FOR_REWRITING | FOR_EXPERIMENTING)
 #define LIKELY_TYPO_EDITS 3
@@ -100,8 +100,9 @@ struct error *settings_load_flags(struct settings *settings, struct command_line
 // foo-bar for KYMO_FOO_BAR and for foo_bar.
 static char *plain_name(const char *written)
 {
-    const char *rest = text_after(written, SETTING_VARIABLE_PREFIX);
-    char *name = text_copy(rest ? rest : written);
+    size_t size = strlen(SETTING_VARIABLE_PREFIX);
+    char *name =
+        text_copy(written + (strncasecmp(written, SETTING_VARIABLE_PREFIX, size) == 0 ? size : 0));
     for (char *at = name; *at; at++)
         *at = (char)(*at == '_' ? '-' : tolower(*at));
     return name;
@@ -134,37 +135,18 @@ struct error *settings_load_variables(struct settings *settings, char *const *en
     return NULL;
 }
 
-static char *trimmed(char *text)
-{
-    while (isspace((unsigned char)*text))
-        text++;
-    for (char *end = text + strlen(text); end > text && isspace((unsigned char)end[-1]);)
-        *--end = '\0';
-    return text;
-}
-
 static struct error *load_line(struct settings *settings, char *line)
 {
-    line = trimmed(line);
+    line = text_trimmed(line);
     if (!*line || *line == '#')
         return NULL;
     char *equals = strchr(line, '=');
     if (!equals)
         return error_usage("'%.60s' is not of the form name = value", line);
     *equals = '\0';
-    char *value = equals + 1;
-    for (char *at = value; *at; at++)
-        if (isspace((unsigned char)*at) && at[1] == '#' &&
-            (!at[2] || isspace((unsigned char)at[2])))
-            at[1] = '\0';
-    value = trimmed(value);
-    size_t size = strlen(value);
-    if (size >= 2 && *value == '"' && value[size - 1] == '"') {
-        value[size - 1] = '\0';
-        value++;
-    }
-
-    SCOPED_MEMORY char *name = plain_name(trimmed(line));
+    char *value;
+    TRY(config_text_value(equals + 1, &value));
+    SCOPED_MEMORY char *name = plain_name(text_trimmed(line));
     struct nearest nearest;
     const struct setting *setting = setting_find(name, STORED_SCOPES, true, &nearest);
     if (!setting)
@@ -177,9 +159,6 @@ struct error *settings_load_text(struct settings *settings, const char *text, co
     settings->source++;
     SCOPED_MEMORY char *copy = text_copy(text);
     char *rest = copy;
-    const char *byte_order_mark = "\xef\xbb\xbf";
-    if (text_after(rest, byte_order_mark))
-        rest += strlen(byte_order_mark);
     for (int number = 1; rest; number++)
         TRY(error_wrap(load_line(settings, strsep(&rest, "\n")), "%s:%d", origin, number));
     return NULL;
@@ -187,15 +166,8 @@ struct error *settings_load_text(struct settings *settings, const char *text, co
 
 struct error *settings_load_file(struct settings *settings, const char *path)
 {
-    SCOPED_BUFFER(content);
-    const char *text = file_text(&content, "%s", path);
-    if (!text) {
-        struct error *error = error_errno("cannot read the config file %s", path);
-        error->status = STATUS_USAGE;
-        return error;
-    }
-    if (strlen(text) != content.count)
-        return error_usage("%s is not a text file in UTF-8: it holds zero bytes", path);
+    SCOPED_MEMORY char *text = NULL;
+    TRY(config_text_read(path, &text));
     return settings_load_text(settings, text, path);
 }
 
@@ -212,8 +184,9 @@ void settings_write(const struct settings *settings, bool commented, struct buff
         setting_print(settings, setting, &value);
         for (char *rest = buffer_text(&value); rest;) {
             const char *item = strsep(&rest, "\n");
-            buffer_print(out, "%s%s =%s%s\n", settings->set_by[i] ? "" : "#", setting->name,
-                         *item ? " " : "", item);
+            const char *quote = !strpbrk(item, "#'\"") ? "" : strchr(item, '"') ? "'" : "\"";
+            buffer_print(out, "%s%s =%s%s%s%s\n", settings->set_by[i] ? "" : "#", setting->name,
+                         *item ? " " : "", quote, item, quote);
         }
     }
 }

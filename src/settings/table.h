@@ -115,6 +115,8 @@
       "the speed-ups to try, in percent") \
     X(SWITCH, end_to_end, "end-to-end", "e", FOR_EXPERIMENTING | COMMON, "false", "", \
       "make each whole run one experiment") \
+    X(CHOICE, baseline, "baseline", "", FOR_EXPERIMENTING, "auto", "auto|always|never", \
+      "whether a run has no speed-up at all; end to end, auto makes one in four so") \
     X(COUNT, runs, "runs", "n", FOR_EXPERIMENTING | COMMON, "1", "TIMES", \
       "how often to run the command") \
     X(TIME, experiment_length, "experiment-length", "", FOR_EXPERIMENTING | COMMON, "0.1", "SECONDS", \

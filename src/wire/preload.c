@@ -69,6 +69,15 @@ static long open_program(int dir_fd, const char *path)
     return SYS(openat, AT_FDCWD, link, O_RDONLY | O_CLOEXEC);
 }
 
+// The loader splits its list at spaces and colons.
+static bool can_preload(const char *path)
+{
+    for (const char *at = path; *at; at++)
+        if (*at == ' ' || *at == ':')
+            return false;
+    return SYS(faccessat, AT_FDCWD, path, R_OK) == 0;
+}
+
 enum loadable preload_check(int dir_fd, const char *path, const char *agent_path)
 {
     char interpreter[HEAD_BYTES];
@@ -94,7 +103,7 @@ enum loadable preload_check(int dir_fd, const char *path, const char *agent_path
         SYS(close, fd);
 
         if (!text_after(head.text, "#!")) {
-            bool hidden = verdict == LOADABLE && SYS(faccessat, AT_FDCWD, agent_path, R_OK) < 0;
+            bool hidden = verdict == LOADABLE && !can_preload(agent_path);
             return hidden ? LOADABLE_AGENT_UNREADABLE : verdict;
         }
         copy_interpreter(head.text + 2, interpreter);

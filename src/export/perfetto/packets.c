@@ -1,5 +1,7 @@
 #include "export/perfetto/packets.h"
 
+#include "export/perfetto/producer.h"
+
 void packets_open(struct packets *packets, FILE *out)
 {
     *packets = (struct packets){out, .packer = libdeflate_alloc_compressor(1)};
@@ -8,6 +10,9 @@ void packets_open(struct packets *packets, FILE *out)
 void packets_flush(struct packets *packets)
 {
     struct buffer *packed = &packets->packed;
+    if (packets->producer)
+        producer_send(packets->producer,
+                      (struct bytes){packets->batch.items, EXCHANGE(packets->batch.count, 0)});
     if (!packets->batch.count)
         return;
     packed->count = 0;

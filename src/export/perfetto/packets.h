@@ -9,6 +9,7 @@
 
 struct packets {
     FILE *out;
+    struct producer *producer; // takes them instead, if it is set
     struct buffer batch, packed;
     struct libdeflate_compressor *packer;
     uint64_t written_bytes;

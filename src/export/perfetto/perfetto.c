@@ -105,35 +105,6 @@ static void take_event(void *context, const struct event *event)
         slice_row_mark(&work->trace, &work->rows[event->track].calls, event);
 }
 
-static void write_preamble(struct trace *trace, const struct capture *capture)
-{
-    struct buffer *out = &trace->packets->batch;
-    trace->sequence = ++trace->packets->sequences;
-    // One is enough, and the nodes' calendars may disagree.
-    if (trace->sequence == 1)
-        PACKET (trace->packets, trace->sequence) {
-            PROTO_MESSAGE (out, PACKET_CLOCK_SNAPSHOT) {
-                packets_write_clock(out, CLOCK_ID_MONOTONIC, capture->start_ns + trace->shift_ns);
-                packets_write_clock(out, CLOCK_ID_REALTIME,
-                                    fact_value(trace->catalog, FACT_CALENDAR_NS));
-                proto_number(out, SNAPSHOT_PRIMARY, CLOCK_ID_MONOTONIC);
-            }
-        }
-    PACKET (trace->packets, trace->sequence) {
-        proto_number(out, PACKET_FLAGS, FLAG_STATE_CLEARED);
-        PROTO_MESSAGE (out, PACKET_DEFAULTS) {
-            proto_number(out, DEFAULTS_CLOCK, CLOCK_ID_MONOTONIC);
-            PROTO_MESSAGE (out, DEFAULTS_SAMPLE) {
-                PROTO_MESSAGE (out, SAMPLE_DEFAULTS_TIMEBASE) {
-                    proto_number(out, TIMEBASE_FREQUENCY,
-                                 fact_value(trace->catalog, FACT_SAMPLING_HZ));
-                    proto_number(out, TIMEBASE_COUNTER, TIMEBASE_CPU_CLOCK);
-                }
-            }
-        }
-    }
-}
-
 static void write_capture(struct trace trace, struct capture *capture)
 {
     uint32_t tracks = track_count(trace.catalog);
@@ -143,10 +114,13 @@ static void write_capture(struct trace trace, struct capture *capture)
                              catalog_string(&capture->catalog, "[blocked]"),
                              .capture = capture};
     for (uint32_t id = 0; id < tracks; id++)
-        work.rows[id] = (struct thread_rows){{id}, {id, .is_flame_chart = true}};
+        work.rows[id] = (struct thread_rows){
+            {id},
+            {id, text_format("%s samples",
+                             catalog_text(trace.catalog, track_at(trace.catalog, id)->name))}};
     frames_complete(&capture->catalog);
-    write_preamble(&work.trace, capture);
-    trace_write_tracks(&work.trace);
+    trace_begin(&work.trace, capture);
+    trace_describe_counters(&work.trace);
     devices_begin(&work.trace, capture);
     capture_replay(capture, (struct event_sink){take_event, &work});
     nesting_end(&work.nesting, capture->end_ns);

@@ -1,4 +1,4 @@
-// A streaming protobuf encoder.
+// Streams protobuf messages out, and picks fields from small ones.
 #pragma once
 #include "base/buffer.h"
 
@@ -53,3 +53,31 @@ static ALWAYS_INLINE void proto_end(struct buffer *out, size_t start)
 #define PROTO_JOIN(a, b) a##b
 #define PROTO_MESSAGE_AS(out, field, start) \
     for (size_t start = proto_begin(out, field); start; proto_end(out, start), (start) = 0)
+
+struct proto_field {
+    uint64_t field; // 0 if there is none
+    uint64_t number;
+    struct bytes bytes;
+};
+
+// False at the end, and at anything that makes no sense.
+static inline bool proto_read(struct cursor *in, struct proto_field *field)
+{
+    uint64_t tag = cursor_left(in) ? cursor_varint(in) : 0, type = tag & 7;
+    *field = (struct proto_field){tag >> 3};
+    if (tag && type == WIRE_SIZED)
+        field->bytes = cursor_bytes(in, cursor_varint(in));
+    else if (tag)
+        field->number = type == WIRE_VARINT ? cursor_varint(in)
+                                            : cursor_fixed(in, type == WIRE_FIXED64 ? 8 : 4);
+    return field->field && !in->failed;
+}
+
+static inline struct proto_field proto_find(struct bytes message, unsigned number)
+{
+    struct proto_field field;
+    for (struct cursor in = cursor_over(message); proto_read(&in, &field);)
+        if (field.field == number)
+            return field;
+    return (struct proto_field){0};
+}

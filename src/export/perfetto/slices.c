@@ -9,18 +9,15 @@ static void begin_sequence(struct trace *trace, struct slice_row *row, uint64_t 
 {
     struct packets *packets = trace->packets;
     struct buffer *out = &packets->batch;
-    uint64_t uuid = row->is_flame_chart ? packets->uuids++ : trace->first_uuid + row->track;
+    uint64_t uuid = row->title ? packets->uuids++ : trace->first_uuid + row->track;
     row->sequence = ++packets->sequences;
     row->clock_ns = ns;
-    if (row->is_flame_chart) {
-        const struct track_item *thread = track_at(trace->catalog, row->track);
-        SCOPED_MEMORY char *name =
-            text_format("%s samples", catalog_text(trace->catalog, thread->name));
+    if (row->title) {
         PACKET (packets, trace->sequence) {
             PROTO_MESSAGE (out, PACKET_TRACK) {
                 proto_number(out, DESCRIPTOR_UUID, uuid);
                 proto_number(out, DESCRIPTOR_PARENT, trace->first_uuid + row->track);
-                proto_text(out, DESCRIPTOR_NAME, name);
+                proto_text(out, DESCRIPTOR_NAME, row->title);
             }
         }
     }
@@ -211,6 +208,7 @@ void slice_row_mark(struct trace *trace, struct slice_row *row, const struct eve
 
 void slice_row_free(struct slice_row *row)
 {
+    free(row->title);
     VEC_FREE(row->open);
     buffer_free(&row->arguments);
 }

@@ -23,8 +23,8 @@ struct open_slice {
 
 struct slice_row {
     uint32_t track;
-    bool is_flame_chart; // and so not the thread's own row
-    uint32_t sequence;   // 0 until something is written
+    char *title;       // of a row of its own below the track; NULL for the track's own row
+    uint32_t sequence; // 0 until something is written
     uint64_t clock_ns;
     VEC(struct open_slice) open;
     size_t written; // so many of the open ones have been begun in the file

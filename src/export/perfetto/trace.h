@@ -63,7 +63,13 @@ static inline bool trace_keeps_point(const struct trace *trace, uint64_t ns)
 
 // For a pid or tid.
 uint64_t trace_shown_id(struct trace *trace, uint64_t id);
-void trace_write_tracks(struct trace *trace);
+// Writes the clocks, the processes and the threads.
+void trace_begin(struct trace *trace, const struct capture *capture);
+// Those of the catalog, for trace_write_counter.
+void trace_describe_counters(struct trace *trace);
+void trace_describe_counter(struct trace *trace, uint64_t uuid, uint64_t parent_uuid,
+                            const char *name, const char *unit);
+void trace_write_value(struct trace *trace, uint64_t uuid, uint64_t ns, double value);
 void trace_write_sample(struct trace *trace, const struct event *event);
 void trace_write_counter(struct trace *trace, const struct event *event);
 // Inside a track event.

@@ -1,6 +1,7 @@
 // Describes processes, threads and counters, and writes the counters' values.
 #include <inttypes.h>
 
+#include "base/units.h"
 #include "export/perfetto/trace.h"
 
 // Beyond all that Linux gives out.
@@ -65,10 +66,43 @@ static uint64_t counter_uuid(const struct trace *trace, uint64_t counter)
     return trace->first_uuid + track_count(trace->catalog) + counter;
 }
 
-void trace_write_tracks(struct trace *trace)
+static void write_preamble(struct trace *trace, const struct capture *capture)
+{
+    struct buffer *out = &trace->packets->batch;
+    trace->sequence = ++trace->packets->sequences;
+    // One is enough, and the nodes' calendars may disagree. The daemon takes its own.
+    if (trace->sequence == 1 && !trace->packets->producer)
+        PACKET (trace->packets, trace->sequence) {
+            PROTO_MESSAGE (out, PACKET_CLOCK_SNAPSHOT) {
+                packets_write_clock(out, CLOCK_ID_MONOTONIC, capture->start_ns + trace->shift_ns);
+                packets_write_clock(out, CLOCK_ID_REALTIME,
+                                    fact_value(trace->catalog, FACT_CALENDAR_NS));
+                proto_number(out, SNAPSHOT_PRIMARY, CLOCK_ID_MONOTONIC);
+            }
+        }
+    PACKET (trace->packets, trace->sequence) {
+        proto_number(out, PACKET_FLAGS, FLAG_STATE_CLEARED);
+        PROTO_MESSAGE (out, PACKET_DEFAULTS) {
+            proto_number(out, DEFAULTS_CLOCK, CLOCK_ID_MONOTONIC);
+            PROTO_MESSAGE (out, DEFAULTS_SAMPLE) {
+                PROTO_MESSAGE (out, SAMPLE_DEFAULTS_TIMEBASE) {
+                    proto_number(out, TIMEBASE_FREQUENCY,
+                                 fact_value(trace->catalog, FACT_SAMPLING_HZ));
+                    proto_number(out, TIMEBASE_COUNTER, TIMEBASE_CPU_CLOCK);
+                }
+            }
+        }
+    }
+}
+
+void trace_begin(struct trace *trace, const struct capture *capture)
 {
     const struct catalog *catalog = trace->catalog;
     struct buffer *out = &trace->packets->batch;
+    write_preamble(trace, capture);
+    // A session holds the tracks of other runs too.
+    trace->packets->uuids +=
+        trace->packets->producer && !trace->packets->uuids ? hash_word(now_ns()) >> 1 : 0;
     trace->first_uuid = trace->packets->uuids;
     trace->packets->uuids += track_count(catalog) + counter_count(catalog);
     for (uint32_t id = 1; id < track_count(catalog); id++) {
@@ -81,34 +115,53 @@ void trace_write_tracks(struct trace *trace)
             }
         }
     }
+}
+
+void trace_describe_counter(struct trace *trace, uint64_t uuid, uint64_t parent_uuid,
+                            const char *name, const char *unit)
+{
+    struct buffer *out = &trace->packets->batch;
+    PACKET (trace->packets, trace->sequence) {
+        PROTO_MESSAGE (out, PACKET_TRACK) {
+            proto_number(out, DESCRIPTOR_UUID, uuid);
+            proto_number(out, DESCRIPTOR_PARENT, parent_uuid);
+            proto_text(out, DESCRIPTOR_NAME, name);
+            PROTO_MESSAGE (out, DESCRIPTOR_COUNTER)
+                write_unit(out, unit);
+        }
+    }
+}
+
+void trace_describe_counters(struct trace *trace)
+{
+    const struct catalog *catalog = trace->catalog;
     for (uint32_t id = 1; id < counter_count(catalog); id++) {
         const struct counter_item *counter = counter_at(catalog, id);
-        if (!trace->filter->tracks[counter->track])
-            continue;
-        PACKET (trace->packets, trace->sequence) {
-            PROTO_MESSAGE (out, PACKET_TRACK) {
-                proto_number(out, DESCRIPTOR_UUID, counter_uuid(trace, id));
-                proto_number(out, DESCRIPTOR_PARENT, trace->first_uuid + counter->track);
-                proto_text(out, DESCRIPTOR_NAME, catalog_text(catalog, counter->name));
-                PROTO_MESSAGE (out, DESCRIPTOR_COUNTER)
-                    write_unit(out, catalog_text(catalog, counter->unit));
-            }
+        if (trace->filter->tracks[counter->track])
+            trace_describe_counter(
+                trace, counter_uuid(trace, id), trace->first_uuid + counter->track,
+                catalog_text(catalog, counter->name), catalog_text(catalog, counter->unit));
+    }
+}
+
+void trace_write_value(struct trace *trace, uint64_t uuid, uint64_t ns, double value)
+{
+    struct buffer *out = &trace->packets->batch;
+    if (!trace_keeps_point(trace, ns))
+        return;
+    PACKET (trace->packets, trace->sequence) {
+        proto_number(out, PACKET_TIMESTAMP, ns + trace->shift_ns);
+        PROTO_MESSAGE (out, PACKET_TRACK_EVENT) {
+            proto_number(out, TRACK_EVENT_TYPE, TYPE_COUNTER);
+            proto_number(out, TRACK_EVENT_TRACK, uuid);
+            proto_fixed64(out, TRACK_EVENT_DOUBLE, double_bits(value));
         }
     }
 }
 
 void trace_write_counter(struct trace *trace, const struct event *event)
 {
-    struct buffer *out = &trace->packets->batch;
-    if (!trace->filter->tracks[counter_at(trace->catalog, event->id)->track] ||
-        !trace_keeps_point(trace, event->ns))
-        return;
-    PACKET (trace->packets, trace->sequence) {
-        proto_number(out, PACKET_TIMESTAMP, event->ns + trace->shift_ns);
-        PROTO_MESSAGE (out, PACKET_TRACK_EVENT) {
-            proto_number(out, TRACK_EVENT_TYPE, TYPE_COUNTER);
-            proto_number(out, TRACK_EVENT_TRACK, counter_uuid(trace, event->id));
-            proto_fixed64(out, TRACK_EVENT_DOUBLE, event->value);
-        }
-    }
+    if (trace->filter->tracks[counter_at(trace->catalog, event->id)->track])
+        trace_write_value(trace, counter_uuid(trace, event->id), event->ns,
+                          double_from_bits(event->value));
 }

@@ -1,0 +1,74 @@
+"""Brings kymo's agent into this process, unless it is there."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from typing import Any, NamedTuple, Sequence
+
+from kymo._agent import load
+
+
+class Brand(NamedTuple):
+    command: str
+    package: str
+
+
+class State:
+    brand = Brand("omnitrace", "omnitrace")
+    native: Any = None
+    has_begun = has_ended = False
+
+
+def variable(name: str) -> str:
+    return f"{State.brand.package.upper()}_{name}"
+
+
+def _start_recorder(command: Sequence[str]) -> None:
+    # The recorder reads these as it starts. The program's own environment stays as it is.
+    wanted = {variable("COMMAND_LINE"): "\t".join(command), variable("ROOT_REGION"): "false"}
+    added = {name: value for name, value in wanted.items() if name not in os.environ}
+    folder = os.path.dirname(os.path.realpath(__file__))
+    os.environ.update(added)
+    try:
+        ctypes.CDLL(os.path.normpath(f"{folder}/../../../lib{State.brand.command}-dl.so"), os.RTLD_GLOBAL)
+    except OSError as error:
+        print(f"[{State.brand.command}] warning: nothing is recorded: {error}", file=sys.stderr)
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+def initialize(command: str | Sequence[str] | None = None) -> None:
+    """The command's first word names the output folder."""
+    if State.has_begun:
+        return
+    State.has_begun = True
+    if os.environ.get(variable("ENABLED"), "on").lower() in ("0", "off", "false", "no", "n", "f"):
+        return
+    if not load():
+        _start_recorder([command] if isinstance(command, str) else command or sys.argv)
+    State.native = load()
+
+
+def native() -> Any:
+    """None if nothing is recorded."""
+    if not State.has_begun:
+        initialize()
+    return State.native
+
+
+def finalize() -> None:
+    """Ends the recording. Its files are written when the process ends."""
+    if State.native:
+        State.native.record(False)
+    State.has_ended = True
+
+
+def is_initialized() -> bool:
+    return State.has_begun
+
+
+def is_finalized() -> bool:
+    return State.has_ended

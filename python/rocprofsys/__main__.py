@@ -1,0 +1,3 @@
+from omnitrace._launcher import main
+
+main()

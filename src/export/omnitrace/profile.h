@@ -1,0 +1,67 @@
+// Call trees with timemory's statistics.
+#pragma once
+#include <stdio.h>
+
+#include "export/omnitrace/components.h"
+#include "export/omnitrace/run.h"
+
+struct omni_stats {
+    double sum, min, max, squares, self;
+};
+
+struct omni_row {
+    uint32_t parent, label, thread, depth;
+    uint32_t first_child, last_child, next_sibling;
+    uint64_t laps;
+};
+
+// Row 0 is above all, and parents come before their children.
+struct omni_tree {
+    size_t width; // statistics for each row
+    VEC(struct omni_row) rows;
+    VEC(struct omni_stats) stats;
+    struct map index;
+    const struct omni_group *group;
+};
+
+struct omni_profile {
+    const struct omni_run *run;
+    struct strings labels;
+    series_vec series[COMPONENT_SOURCES];
+    struct omni_tree *trees[COMPONENT_SOURCES]; // for each group, with all threads apart
+};
+
+// What one file holds: a component, in some groups.
+struct omni_report {
+    const struct omni_profile *profile;
+    const struct component *component;
+    const struct series *series;
+    size_t series_count;
+    VEC(struct omni_tree) trees; // with just these series, in the unit that is shown
+    struct unit unit;
+};
+
+void omni_profile_make(struct omni_profile *profile, const struct omni_run *run);
+void omni_profile_free(struct omni_profile *profile);
+
+// Shapes the rows as the settings say. False if there are none. Free it either way.
+bool omni_report_make(struct omni_report *report, const struct omni_profile *profile,
+                      const struct component *component, uint32_t group);
+void omni_report_free(struct omni_report *report);
+
+// Finds or adds it. With `is_unique`, it is always added.
+uint32_t omni_tree_child(struct omni_tree *tree, struct omni_row row, bool is_unique);
+// Depth first. 0 at the end.
+uint32_t omni_tree_next(const struct omni_tree *tree, uint32_t row);
+void omni_tree_free(struct omni_tree *tree);
+
+static inline struct omni_stats *omni_stats_of(const struct omni_tree *tree, uint32_t row)
+{
+    return &tree->stats.items[row * tree->width];
+}
+
+double omni_stats_variance(const struct omni_stats *stats, uint64_t laps);
+// With the rank, the thread and the indentation.
+char *omni_report_label(const struct omni_report *report, const struct omni_tree *tree,
+                        uint32_t row);
+void omni_report_print(FILE *out, const struct omni_report *report);
