@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from harness import PROGRAMS, ROOT, Kymo, execute, need
 from mpi import FAMILIES, Mpi
+from omni import Omnitrace
 
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
 
@@ -60,7 +61,11 @@ def build(shared_folder):
 
 @pytest.fixture
 def kymo(build_folder, tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("KYMO_") and name != "KYMO_TOOL_CACHE"]:
+    for name in [
+        name
+        for name in os.environ
+        if name.startswith(("KYMO_", "OMNITRACE_", "ROCPROFSYS_")) and name != "KYMO_TOOL_CACHE"
+    ]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("KYMO_CACHE_FOLDER", str(tmp_path / "cache"))
     # The recorder has no standard error, so in a sanitized build its reports go to files.
@@ -69,6 +74,11 @@ def kymo(build_folder, tmp_path, monkeypatch):
     yield Kymo(build_folder / "bin" / "kymo", tmp_path)
     reports = [path.read_text() for path in tmp_path.glob("sanitizer.*")]
     assert not reports, reports[0]
+
+
+@pytest.fixture
+def omni(kymo):
+    return Omnitrace(kymo)
 
 
 @pytest.fixture

@@ -39,11 +39,16 @@ def execute(command, **options):
     return subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace", **options)
 
 
-def conda_prefix(*packages):
-    """Installs them from conda-forge once, where perfetto-sql keeps its own."""
-    need("micromamba")
+def tool_cache():
+    """Where perfetto-sql keeps what it downloads."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cache = Path(os.environ.get("KYMO_TOOL_CACHE") or home / "kymo-tools")
+    return Path(os.environ.get("KYMO_TOOL_CACHE") or home / "kymo-tools")
+
+
+def conda_prefix(*packages):
+    """Installs them from conda-forge once."""
+    need("micromamba")
+    cache = tool_cache()
     prefix = cache / "+".join(packages).replace("=", "-")
     cache.mkdir(parents=True, exist_ok=True)
     with open(cache / "lock", "w") as lock:

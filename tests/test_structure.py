@@ -21,7 +21,7 @@ def test_includes_point_one_way():
         (path.relative_to(ROOT / "src").parts[0], folder, path.name)
         for path in (ROOT / "src").rglob("*.[chS]")
         for folder in re.findall(r'^#include "(\w+)/', path.read_text(), re.M)
-        if folder != "kymo"
+        if folder not in ("kymo", "omnitrace")
     }
     assert len(used) > 100
     assert [use for use in used if use[:2] not in allowed] == []

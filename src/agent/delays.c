@@ -13,6 +13,7 @@
 #define SLEEP_SLACKS_PER_MS 20
 // A shorter call did not sleep, and is part of the work around it.
 #define SHORTEST_WAITS_PER_MS 100
+#define LONG_DEBTS_PER_MS 2
 #define LONGEST_PAUSE_MS 1000
 
 struct thread_delays {
@@ -131,6 +132,20 @@ void delays_settle(void)
         return;
     settle(own);
     release(own);
+}
+
+// Short pauses would be spun, which a program that goes by its CPU time takes for work.
+void delays_mark(uint64_t site)
+{
+    struct thread_delays *own = claim();
+    if (!own)
+        return;
+    ledger_run(&own->ledger, take_run_ticks(own, ticks_now()), speedup_pct());
+    if (owed_ticks(own) > agent.options.ticks_per_ms / LONG_DEBTS_PER_MS)
+        pause_for_debt(own, false);
+    publish(own);
+    release(own);
+    delays_go_on(site);
 }
 
 void delays_go_on(uint64_t site)

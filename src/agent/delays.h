@@ -10,6 +10,9 @@ void delays_settle(void);
 // After it. `site` tells the calls of a thread apart.
 void delays_go_on(uint64_t site);
 
+// Both at a progress point. That wakes nobody, so a short debt can wait.
+void delays_mark(uint64_t site);
+
 // Around a time in which it waits for other threads, asleep or spinning. They do not nest.
 void delays_wait_begin(void);
 void delays_wait_end(uint64_t site);

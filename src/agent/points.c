@@ -69,7 +69,7 @@ void point_visit(enum point_kind kind, arena_ref name)
     struct progress_point *point = point_named(kind, name);
     if (!point)
         return;
-    delays_pass(name);
+    delays_mark(name);
     uint64_t visit = FETCH_ADD(point->visits.count, 1) + 1;
     point->stamp_ticks = delays_virtual_ticks();
     STORE(point->stamped_visit, visit);

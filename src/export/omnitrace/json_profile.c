@@ -38,7 +38,7 @@ static json_t *figure_of(const struct place *place, enum figure figure)
         double mean = (place->is_exclusive ? stats.self : stats.sum) / (double)laps;
         stats = place->is_exclusive ? (struct omni_stats){stats.self, mean, mean, stats.self * mean}
                                     : stats;
-        const double figures[] = {stats.sum,
+        const double figures[] = {omni_stats_shown(place->report, stats.sum, laps),
                                   stats.min,
                                   stats.max,
                                   stats.squares,

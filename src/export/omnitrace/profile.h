@@ -60,6 +60,12 @@ static inline struct omni_stats *omni_stats_of(const struct omni_tree *tree, uin
     return &tree->stats.items[row * tree->width];
 }
 
+// Shares do not add up, so their mean stands for their sum.
+static inline double omni_stats_shown(const struct omni_report *report, double sum, uint64_t laps)
+{
+    return report->component->way == BY_SHARE ? sum / (double)MAX(laps, 1) : sum;
+}
+
 double omni_stats_variance(const struct omni_stats *stats, uint64_t laps);
 // With the rank, the thread and the indentation.
 char *omni_report_label(const struct omni_report *report, const struct omni_tree *tree,

@@ -5,6 +5,9 @@
 #include "capture/replay.h"
 #include "export/omnitrace/labels.h"
 
+// A region that is due just as a window ends still counts, though the sleeps before it ran over.
+#define WINDOW_SLACK_NS (20 * NS_PER_MS)
+
 struct naming {
     uint32_t label, category; // no label if it is left out
     bool is_known, is_gated, is_loop;
@@ -103,7 +106,7 @@ static void close_entry(struct replaying *work, struct omni_region region, uint6
         values[i] = way == BY_CLOCK   ? (double)net_ns
                     : way == BY_TRIPS ? 1
                     : way == BY_LEVEL ? now
-                    : way == BY_SHARE ? 100 * gain / (double)MAX(region.ns - entry.ns, 1)
+                    : way == BY_SHARE ? MIN(100 * gain / (double)MAX(region.ns - entry.ns, 1), 100)
                                       : gain;
     }
     region.label = entry.naming.label;
@@ -113,7 +116,10 @@ static void close_entry(struct replaying *work, struct omni_region region, uint6
 
 static bool is_in_window(const struct replaying *work, uint64_t ns)
 {
-    return omni_periods_hold(&work->periods, excess(ns, work->start_ns));
+    return omni_periods_hold(&work->periods, excess(ns, work->start_ns)) ||
+           omni_periods_hold(&work->periods,
+                             excess(ns, work->start_ns + MIN(work->periods.items->duration_ns / 20,
+                                                             WINDOW_SLACK_NS)));
 }
 
 static void begin_thread(struct replaying *work, uint32_t id)
@@ -294,6 +300,16 @@ static uint64_t delay_ns(const struct omni_settings *settings, enum omni_key own
     return omni_ns(settings, omni_number(settings, own) > 0 ? own : OMNI_SAMPLING_DELAY);
 }
 
+// Planning the probes comes before it.
+static uint64_t program_start_ns(const struct capture *capture)
+{
+    uint64_t start_ns = capture->end_ns;
+    for (uint32_t id = 1; id < track_count(&capture->catalog); id++)
+        if (track_at(&capture->catalog, id)->kind == TRACK_THREAD)
+            start_ns = MIN(start_ns, track_at(&capture->catalog, id)->start_ns);
+    return start_ns;
+}
+
 static void end_threads(struct replaying *work)
 {
     for (uint32_t id = 1; id < track_count(work->catalog); id++) {
@@ -327,7 +343,7 @@ void omni_replay(const struct omni_run *run, const struct omni_part *part, uint3
         NEW_ARRAY(struct track_state, track_count(catalog)),
         NEW_ARRAY(struct naming, function_count(catalog)),
         .category_argument = catalog_string(catalog, OMNI_CATEGORY_ARGUMENT),
-        .start_ns = fact_value(catalog, FACT_START_NS),
+        .start_ns = program_start_ns(part->capture),
         .has_samples = omni_on(settings, OMNI_USE_SAMPLING),
         omni_on(settings, OMNI_SAMPLING_INCLUDE_INLINES),
         omni_on(settings, OMNI_SAMPLING_REALTIME),

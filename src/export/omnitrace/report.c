@@ -155,9 +155,12 @@ static void put_row(struct grid *grid, const struct omni_report *report,
     uint64_t laps = tree->rows.items[row].laps;
     SCOPED_MEMORY char *label = omni_report_label(report, tree, row);
     double variance = omni_stats_variance(stats, laps),
-           figures[] = {stats->sum, stats->sum / (double)MAX(laps, 1),
-                        stats->min, stats->max,
-                        variance,   sqrt(variance)};
+           figures[] = {omni_stats_shown(report, stats->sum, laps),
+                        stats->sum / (double)MAX(laps, 1),
+                        stats->min,
+                        stats->max,
+                        variance,
+                        sqrt(variance)};
     bool is_brief = report->component->way == BY_TRIPS;
     grid_put(grid, "%s", series ? "" : label);
     grid_put(grid, GRID_RIGHT "%" PRIu64, laps);

@@ -32,8 +32,8 @@
     X(USE_ROCM_SMI, BOOL, "true", "omnitrace backend rocm", "poll the GPUs' sensors") \
     X(TRACE_DELAY, REAL, "0", "omnitrace trace", "seconds before regions are kept") \
     X(TRACE_DURATION, REAL, "0", "omnitrace trace", "seconds for which they are kept; 0 is to the end") \
-    X(TRACE_PERIODS, TEXT, "", "omnitrace trace", "several windows, each DELAY:DURATION[:REPEAT]") \
-    X(TRACE_PERIOD_CLOCK_ID, TEXT, "CLOCK_REALTIME", "omnitrace trace", "the clock of those windows") \
+    X(TRACE_PERIODS, TEXT, "", "omnitrace timemory trace", "several windows, each DELAY:DURATION[:REPEAT]") \
+    X(TRACE_PERIOD_CLOCK_ID, TEXT, "CLOCK_REALTIME", "omnitrace timemory trace", "the clock of those windows") \
     X(ENABLE_CATEGORIES, TEXT, "", "omnitrace trace advanced", "keep only these categories") \
     X(DISABLE_CATEGORIES, TEXT, "", "omnitrace trace advanced", "leave out these categories") \
     X(TRACE_THREAD_LOCKS, BOOL, "false", "omnitrace parallelism advanced", "calls on mutexes are regions") \
