@@ -20,6 +20,8 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all"):
         items[:] = [item for item in items if "slow" not in item.keywords]
+    if not (config.getoption("--build") / "fuzz").exists():
+        items[:] = [item for item in items if not item.get_closest_marker("sanitized")]
 
 
 @pytest.fixture(scope="session")

@@ -2,12 +2,14 @@
 
 import os
 import random
+import re
+import shutil
 import signal
 import struct
 from pathlib import Path
 
 import pytest
-from harness import assert_refused, wait_until
+from harness import assert_refused, need, wait_until
 
 UNDISTURBED = "wrong 0, interrupted 0\n"
 
@@ -125,3 +127,56 @@ def test_capture_opens_without_the_binaries(kymo, build):
     copy.chmod(0o755)
     run = kymo.record("sh", "-c", "./copy signal; rm copy")
     assert "stacks.c" in run.functions().named("in_handler")["file"]
+
+
+def test_everything_is_killed(kymo, build):
+    run, process, server_pid = start_server(kymo, build)
+    samples, size = run.health()["samples"], run.capture.stat().st_size
+    # Unasked, the recorder writes twice a second.
+    wait_until(lambda: run.capture.stat().st_size > size + 2000)
+    for pid in (recorder_of(process), process.pid, server_pid):
+        os.kill(pid, signal.SIGKILL)
+    process.communicate()
+    health = run.health()
+    assert "cut short" in health["notes"]
+    assert health["samples"] > samples
+
+
+def with_small_disk(place, size, filled=False):
+    need("unshare")
+    fill = f"cat /dev/zero > {place}/filling 2> /dev/null; " if filled else ""
+    script = f'mount -t tmpfs -o size={size} none {place} || exit 99; {fill}"$@"'
+    return ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else []), "sh", "-c", script, "-"]
+
+
+def test_full_disk(kymo, build):
+    (kymo.folder / "disk").mkdir()
+    flags = ["-o", "disk/run", "--instrument", "--overhead", "off"]
+    result = kymo("run", *flags, "--", build("calls.c"), 10_000_000, wrapper=with_small_disk("disk", "300k"))
+    assert (result.returncode, result.stdout) == (0, "610\n")
+    assert re.search("recording stopped early.*No space", result.stderr)
+    assert "cut short" in result.stderr
+
+
+def test_full_shared_memory_folder(kymo, build):
+    run = kymo.trace(build("calls.c"), wrapper=with_small_disk("/dev/shm", "4k", filled=True))
+    assert (run.result.stdout, run.functions().calls()["tiny"]) == ("610\n", 1000)
+
+
+def test_output_folder_is_removed(kymo, build):
+    run, process, _ = start_server(kymo, build)
+    shutil.rmtree(run.folder)
+    output, errors = process.communicate()
+    assert (process.returncode, output) == (0, UNDISTURBED)
+    assert "was removed during the run, and has been written again" in errors
+    assert "serve_request" in run.functions().names()
+
+
+@pytest.mark.parametrize("change", ["rm copy", "cp /bin/true new && mv new copy"])
+def test_binary_changes_while_it_runs(kymo, build, change):
+    shutil.copy(build("shares.c"), kymo.folder / "copy")
+    script = f"./copy & until [ /proc/$!/exe -ef copy ]; do :; done; {change}; wait $! && ./copy"
+    run = kymo.trace("sh", "-c", script, status=None)
+    assert run.result.returncode == (127 if change == "rm copy" else 0)
+    assert run.functions().calls()["sixty"] == 1
+    assert run.functions().named("ten")["samples"]

@@ -28,7 +28,7 @@ SAVED_AS = {
 
 def values(omni, **options):
     output = omni("avail", "--advanced", "--csv", plain=False, **options).stdout
-    return {row[0].partition("_")[2]: row[1] for row in csv.reader(output.splitlines()) if row}
+    return {row[0].partition("_")[2]: re.sub(r"\.0$", "", row[1]) for row in csv.reader(output.splitlines()) if row}
 
 
 def write(omni, name, text):

@@ -30,7 +30,6 @@ def sizes(build):
         (["--min-instructions-loop", "4"], {"large", "with_loops"}),
         (["-i", "0", "--instruction-exclude", "^call"], {"large", "small"}),
     ],
-    ids=str,
 )
 def test_rules(omni, sizes, flags, chosen):
     omni("instrument", "--simulate", "-o", "unused", *flags, "--", sizes)

@@ -16,8 +16,8 @@ def regions(build):
 
 
 def test_sample_ls(omni):
-    result = omni("sample", "-f", "1000", "--", "ls", "-la", "/", plain=False)
-    assert result.stdout == execute(["ls", "-la", "/"]).stdout
+    result = omni("sample", "-f", "1000", "--", "ls", "-la", PROGRAMS, plain=False)
+    assert result.stdout == execute(["ls", "-la", PROGRAMS]).stdout
     (trace,) = omni.folder.glob("omnitrace-ls-output/????-??-??_??.??/perfetto-trace-*.proto")
     pid = trace.stem.rpartition("-")[2]
     assert names_in(trace.parents[1]) == {

@@ -6,7 +6,8 @@ import signal
 import subprocess
 
 import pytest
-from harness import execute, lacking, need, tool_cache, wait_until
+from debian import unpacked
+from harness import wait_until
 
 COMMAND = ["--sample", "--trace", "--perfetto-backend=system", "--"]
 
@@ -19,33 +20,13 @@ def test_without_a_daemon(omni, build):
 
 @pytest.fixture(scope="session")
 def perfetto():
-    """Debian sid's, unpacked with its libraries. Nothing is installed."""
-    need("apt-get", "dpkg")
-    top = tool_cache() / "perfetto-sid"
-    if not (top / "unpacked").exists():
-        mirrors = execute(["apt-get", "indextargets", "--format", "$(REPO_URI)"]).stdout.split()
-        mirror = next((uri for uri in mirrors if uri.endswith("/debian/")), None) or lacking("a Debian mirror")
-        for folder in ("lists/partial", "cache/archives/partial"):
-            (top / folder).mkdir(parents=True, exist_ok=True)
-        (top / "status").touch()
-        (top / "sources").write_text(
-            f"deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror} sid main\n"
-        )
-        places = {"Etc::sourcelist": "sources", "Etc::sourceparts": "none", "State::lists": "lists"}
-        places.update({"State::status": "status", "Cache": "cache"})
-        apt = ["apt-get", "-qy", *(f"-oDir::{name}={top / place}" for name, place in places.items())]
-        for step in (["update"], ["install", "--download-only", "--no-install-recommends", "perfetto"]):
-            result = execute([*apt, *step], timeout=900)
-            if result.returncode:
-                lacking(f"Debian sid's perfetto ({result.stderr[-200:]})")
-        for package in top.glob("cache/archives/*.deb"):
-            assert execute(["dpkg", "-x", package, top / "root"]).returncode == 0
-        (top / "unpacked").touch()
-    libraries = top / "root/usr/lib/x86_64-linux-gnu"
+    """Debian sid's, with its own loader and libraries."""
+    root = unpacked("sid", "amd64", "perfetto")
+    libraries = root / "usr/lib/x86_64-linux-gnu"
 
     def command(name):
-        (program,) = top.glob(f"root/usr/*bin/{name}")
-        return [libraries / "ld-linux-x86-64.so.2", "--library-path", f"{libraries}:{top}/root/usr/lib", program]
+        (program,) = root.glob(f"usr/*bin/{name}")
+        return [libraries / "ld-linux-x86-64.so.2", "--library-path", f"{libraries}:{root}/usr/lib", program]
 
     return command
 

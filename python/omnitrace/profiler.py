@@ -83,7 +83,8 @@ class Switch(Scope):
     def __call__(self, function: Function) -> Function: ...
 
     def __call__(self, function: Any = None) -> Any:
-        return self if function is None else self.wrap(function)
+        with FakeProfiler():
+            return self if function is None else self.wrap(function)
 
     def run(self: Self, command: Any) -> Self:
         members = vars(sys.modules["__main__"])

@@ -128,6 +128,8 @@ bool module_image_read(struct module *module, const struct link_map *map)
     struct bytes settings;
     if (find_note(module, NOTE_OWNER, NOTE_SETTINGS, &settings))
         identity->flags |= MODULE_HAS_SETTINGS;
+    if (find_note(module, NOTE_OWNER, NOTE_RECORDER, &settings))
+        identity->flags |= MODULE_RECORDER;
     struct plan *plan = note_target(module, NOTE_PLAN);
     if (plan && plan_is_sound(plan, identity->end - (uintptr_t)plan)) {
         identity->flags |= MODULE_REWRITTEN;

@@ -75,16 +75,17 @@ static bool wait_for_quiet(void)
     return false;
 }
 
-// Otherwise we were loaded for `kymo attach`, which says when to begin.
+// Otherwise we were loaded for `kymo attach`, which says when to begin; or into kymo, by a
+// rewritten copy of a library that it uses, where each recorder would start another.
 static bool wants_own_recorder(char *const *env)
 {
-    for (const char *list = preload_find(env, "LD_PRELOAD="); list && *list; list++)
-        if (text_after(list, text_base_name(agent.path)))
-            return true;
+    unsigned flags = 0;
     for (const struct module *module = modules_first; module; module = module->next)
-        if (module->identity.flags & (MODULE_REWRITTEN | MODULE_HAS_SETTINGS))
-            return true;
-    return false;
+        flags |= module->identity.flags;
+    bool is_wanted = flags & (MODULE_REWRITTEN | MODULE_HAS_SETTINGS);
+    for (const char *list = preload_find(env, "LD_PRELOAD="); list && *list; list++)
+        is_wanted |= text_after(list, text_base_name(agent.path)) != NULL;
+    return is_wanted && !(flags & MODULE_RECORDER);
 }
 
 __attribute__((constructor)) static void agent_start(int argc, char **argv, char **env)

@@ -2,8 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
-
-#include "bare/sys.h"
+#include <time.h>
 
 static struct short_text format_scaled(double value, const char *const units[4])
 {
@@ -26,14 +25,24 @@ struct short_text format_bytes(double bytes)
     return format_scaled(bytes, (const char *const[]){"B", "kB", "MB", "GB"});
 }
 
-uint64_t now_ns(void)
+static uint64_t clock_ns(clockid_t clock)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return timespec_to_ns(time);
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+uint64_t now_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+uint64_t calendar_now_ns(void)
+{
+    return clock_ns(CLOCK_REALTIME);
 }
 
 uint64_t thread_cpu_ns(void)
 {
-    return sys_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    return clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "bare/sys.h"
 #include "base/files.h"
 #include "base/units.h"
 
@@ -55,7 +55,7 @@ static void write_catalog(struct writer *writer)
 static void write_mark(struct writer *writer, enum chunk_kind kind, uint64_t ns)
 {
     struct chunk chunk = {
-        .kind = kind, .first_ns = sys_clock_ns(CLOCK_REALTIME) - (now_ns() - ns), .last_ns = ns};
+        .kind = kind, .first_ns = calendar_now_ns() - (now_ns() - ns), .last_ns = ns};
     chunk_pack(writer->packer, &chunk, (struct bytes){0}, 0, &writer->packed);
     write_packed(writer, chunk);
 }
@@ -264,8 +264,32 @@ void writer_flush(struct writer *writer, uint64_t settled_ns)
     write_mark(writer, CHUNK_MARK, settled_ns);
 }
 
+// If its name is gone, what the descriptor still reaches is put there again.
+static void restore_if_removed(struct writer *writer)
+{
+    struct stat status;
+    if (writer->error || fstat(writer->fd, &status) < 0 || status.st_nlink ||
+        access(writer->path, F_OK) == 0)
+        return;
+    SCOPED_MEMORY char *folder = path_folder(writer->path);
+    SCOPED_FD int removed = writer->fd;
+    struct bytes content = file_map(removed);
+    writer->fd = folder_create(folder)
+                     ? open(writer->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666)
+                     : -1;
+    if (writer->fd < 0 || !content.size)
+        writer->error =
+            error_errno("%s was removed during the run, and cannot be written again", writer->path);
+    writer->size_bytes = 0;
+    write_bytes(writer, content.data, content.size);
+    file_unmap(content);
+    catalog_note(&writer->catalog,
+                 "the capture was removed during the run, and has been written again");
+}
+
 struct error *writer_close(struct writer *writer, uint64_t end_ns)
 {
+    restore_if_removed(writer);
     flush_streams(writer, UINT64_MAX);
     totals_end(&writer->totals, end_ns);
     if (!writer->error && (writer->limits.summary_only || is_flight_recorder(writer)))

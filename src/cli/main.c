@@ -8,6 +8,14 @@
 #include "export/exporters.h"
 #include "wire/session.h"
 
+// NOTE_RECORDER, by which an agent knows this program.
+__asm__(".pushsection .note.kymo, \"a\", @note\n"
+        ".balign 4\n"
+        ".long 5, 0, 5\n"
+        ".asciz \"kymo\"\n"
+        ".balign 4\n"
+        ".popsection");
+
 #define FLAG_WIDTH 33
 #define VIEWS_PER_LINE 10
 

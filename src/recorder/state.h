@@ -228,6 +228,15 @@ struct system_gauge {
     double first;
 };
 
+// Close and free it even on failure.
+MUST_USE struct error *recorder_open(struct recorder *recorder, const struct recording *recording);
+void recorder_update_facts(struct recorder *recorder);
+// Waits for the symbolizer.
+void recorder_name_everything(struct recorder *recorder);
+// Ends all processes, and completes the capture.
+MUST_USE struct error *recorder_close(struct recorder *recorder);
+void recorder_free(struct recorder *recorder);
+
 static inline bool process_has_agent(const struct process *process)
 {
     return process->space.arena.segments[0] != NULL;

@@ -16,6 +16,7 @@ enum {
     NOTE_PLAN = 2,      // the 32-bit distance from the note's content to the built-in plan
     NOTE_SETTINGS = 3,  // defaults, in the form of a config file
     NOTE_CATALOGUE = 4, // what the plan's probes stand for; not loaded
+    NOTE_RECORDER = 5,  // in kymo itself
 };
 
 #define PLAN_SITE_MAX_BYTES 7

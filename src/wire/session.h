@@ -145,6 +145,7 @@ enum {
     MODULE_AGENT = 4,
     MODULE_REWRITTEN = 8,
     MODULE_HAS_SETTINGS = 16,
+    MODULE_RECORDER = 32,
 };
 
 enum patch_outcome {

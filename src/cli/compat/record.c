@@ -247,9 +247,7 @@ struct error *record_prepare(struct job *job, const struct target *target, text_
              truth(omni_on(settings, OMNI_USE_OMPT) || omni_on(settings, OMNI_USE_CAUSAL)));
     ADD_FLAG(flags, "--kokkos=%s", truth(omni_on(settings, OMNI_USE_KOKKOSP)));
     add_devices(settings, flags);
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    job->since_ns = job->keeps_folder ? (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec : 0;
+    job->since_ns = job->keeps_folder ? calendar_now_ns() : 0;
     results_redirect(deliver_outputs, job);
     if (omni_on(settings, OMNI_USE_CAUSAL)) {
         add_experiments(job, flags);
