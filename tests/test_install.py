@@ -79,7 +79,8 @@ def test_installed_tree(build_folder, build, place):
         assert succeed("bash", "-c", complete, script, "kymo", *words.split()) == f"{expected}\n"
     need("tclsh")
     module = "proc module-whatis args {}; proc setenv args {}; proc prepend-path {name path} {puts $name=$path}"
-    module += f"; set ModulesCurrentModulefile {{{prefix}/share/modulefiles/omnitrace/kymo}}; source $ModulesCurrentModulefile"
+    module += f"; set ModulesCurrentModulefile {{{prefix}/share/modulefiles/omnitrace/kymo}}"
+    module += "; source $ModulesCurrentModulefile"
     assert f"PATH={prefix}/libexec/kymo/omnitrace\n" in succeed("tclsh", input=module, env={"LC_ALL": "C.UTF-8"})
 
 

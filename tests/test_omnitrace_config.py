@@ -52,8 +52,10 @@ def test_variables_includes_and_precedence(omni):
     write(
         omni,
         "outer.cfg",
-        "$RATE = 50\nOMNITRACE_SAMPLING_FREQ = ${RATE}0\nOMNITRACE_CONFIG_FILE = inner.cfg\nprecision = 1\nmax_width = 1\n"
-        "OMNITRACE_OUTPUT_PATH = $env:PLACE/%tag%$env:UNSET\nOMNITRACE_USE_PERFETTO = off\nOMNITRACE_ERT_MIN_WORKING_SIZE = 4",
+        "$RATE = 50\nOMNITRACE_SAMPLING_FREQ = ${RATE}0\nOMNITRACE_CONFIG_FILE = inner.cfg\n"
+        "precision = 1\nmax_width = 1\n"
+        "OMNITRACE_OUTPUT_PATH = $env:PLACE/%tag%$env:UNSET\n"
+        "OMNITRACE_USE_PERFETTO = off\nOMNITRACE_ERT_MIN_WORKING_SIZE = 4",
     )
     write(omni, "later.json", '{"omnitrace": {"settings": {"OMNITRACE_PRECISION": {"value": 2}}}}')
     found = values(omni, config_file="outer.cfg:later.json", max_width=9, env={"PLACE": "there"})

@@ -167,8 +167,10 @@ def test_ranks(omni, mpi, by_flag):
     assert ("MPI_Recv", 10) in [row[:2] for row in omni.rows(file="wall_clock-1.json")]
     assert "| |1|0>>> ranks" in (omni.out / "wall_clock-1.txt").read_text()
     sends, sent = omni.sql(
-        "select count(*) from slice where name = 'MPI_Send' and category = 'mpi' and extract_arg(arg_set_id, 'debug.tag') = 100",
-        "select max(value) >= 4000 from counter join counter_track on counter_track.id = track_id where name = 'MPI Comm Send'",
+        "select count(*) from slice where name = 'MPI_Send' and category = 'mpi' "
+        "and extract_arg(arg_set_id, 'debug.tag') = 100",
+        "select max(value) >= 4000 from counter join counter_track on counter_track.id = track_id "
+        "where name = 'MPI Comm Send'",
         trace="perfetto-trace-0.proto",
     )
     assert (sends, sent) == ([(10,)], [(1,)])
@@ -200,7 +202,8 @@ def test_user_api(omni, build, compiler):
         ("stops_and_leaves", 1, 2),
         ("leaf", 1, 2),
     ]
-    details = "select key, display_value from args join slice using (arg_set_id) where category = 'user' and key not like '%ns'"
+    details = """select key, display_value from args join slice using (arg_set_id)
+                 where category = 'user' and key not like '%ns'"""
     assert sorted(omni.sql(details)[0]) == [("debug.kind", "dense"), ("debug.size", -7)]
 
 

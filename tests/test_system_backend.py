@@ -26,7 +26,7 @@ def perfetto():
 
     def command(name):
         (program,) = root.glob(f"usr/*bin/{name}")
-        return [libraries / "ld-linux-x86-64.so.2", "--library-path", f"{libraries}:{root}/usr/lib", program]
+        return [libraries / "ld-linux-x86-64.so.2", "--library-path", f"{libraries}:{root}/usr/lib/perfetto", program]
 
     return command
 
@@ -55,5 +55,6 @@ def test_real_daemon(omni, build, perfetto):
         daemon.terminate()
         daemon.wait()
     assert not (omni.out / "perfetto-trace.proto").exists()
-    query = "select name, count(*) from slice where name in ('step', 'tiny', 'start_thread') and category != 'timer_sampling' group by 1"
+    query = """select name, count(*) from slice
+               where name in ('step', 'tiny', 'start_thread') and category != 'timer_sampling' group by 1"""
     assert omni.sql(query, trace="../session.proto") == [[("start_thread", 1201), ("step", 30), ("tiny", 100_000)]]

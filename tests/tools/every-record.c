@@ -13,7 +13,7 @@
 #define STACK_TOP UINT64_C(0x7ffc00100000)
 #define TEXT(text) catalog_string(catalog, text)
 
-enum { SYSTEM = 1, PROCESS, THREAD, QUEUE };
+enum { SYSTEM = 1, PROCESS, THREAD, QUEUE, SUMMED_THREAD };
 enum { MAIN = 1, SOLVE, HELPER, LOOP, STEP, MARK, ROUND, KERNEL, COPY, READ, SEND, SCRIPT, WAIT };
 
 static void add_code(struct catalog *catalog)
@@ -88,11 +88,11 @@ static void add_totals(struct catalog *catalog)
                                               START_NS + i * NS_PER_MS, duration_ns});
         visits_add(catalog, (struct visits_item){experiment, ROUND, false, true, 10, duration_ns});
     }
-    // A reader that has events sums these anew.
-    node_add(catalog, (struct node_item){0, THREAD, MAIN, 1, 1});
-    weight_add(catalog, (struct weight_item){THREAD, 1, MAIN, 1, 1});
-    amount_add(catalog, (struct amount_item){THREAD, 1, 0, TEXT(METRIC_CPU), 1});
-    work_add(catalog, (struct work_item){QUEUE, KERNEL, OPERATION_KERNEL, 1, 1});
+    // What `--summary-only` keeps in place of events.
+    node_add(catalog, (struct node_item){0, SUMMED_THREAD, SOLVE, 1, 3000, 1, 3000, 3000, 3000});
+    weight_add(catalog, (struct weight_item){SUMMED_THREAD, 1, SOLVE, 1, 2000});
+    amount_add(catalog, (struct amount_item){SUMMED_THREAD, 1, 0, TEXT(METRIC_CPU), 2000});
+    work_add(catalog, (struct work_item){QUEUE, KERNEL, OPERATION_KERNEL, 1, 50000, 50000, 50000});
 }
 
 static void add_round(struct writer *writer, struct stream *const *streams, uint64_t round)
@@ -165,6 +165,7 @@ static struct error *write_capture(const char *path)
     fact_set(catalog, FACT_CALENDAR_NS, START_NS);
     fact_set(catalog, FACT_SAMPLING_HZ, 250);
     fact_set_text(catalog, FACT_COMMAND, "app --size 8");
+    fact_set_text(catalog, FACT_TRIGGER, "timers");
     fact_set_text(catalog, FACT_HOST, "node");
     add_code(catalog);
     track_add(catalog, (struct track_item){0, TRACK_SYSTEM, TEXT("node"), .start_ns = START_NS});
@@ -175,6 +176,8 @@ static struct error *write_capture(const char *path)
                                            end_ns, STACK_TOP - MIB, STACK_TOP, 7 * NS_PER_MS});
     track_add(catalog, (struct track_item){PROCESS, TRACK_QUEUE, TEXT("queue 1"), TEXT("device 0"),
                                            70, 0, START_NS, end_ns, .api = TEXT("opencl")});
+    track_add(catalog, (struct track_item){PROCESS, TRACK_THREAD, TEXT("summed"), 0, 70, 71,
+                                           START_NS, end_ns});
     add_totals(catalog);
     struct stream *const streams[] = {NULL, stream_open(SYSTEM), stream_open(PROCESS),
                                       stream_open(THREAD), stream_open(QUEUE)};
