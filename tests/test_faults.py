@@ -82,8 +82,10 @@ def test_no_room_for_the_capture(kymo, build):
 def test_program_scribbles_on_the_buffers(kymo, build, seed):
     run = kymo.next_run()
     result = kymo("run", "-o", run.folder, "--instrument", "--", build("scribbler.c"), seed)
-    assert "recorder died" not in result.stderr
+    assert (result.returncode, result.stdout) == (0, "0 59400\n")
     assert run.health()["complete"]
+    assert "the program wrote into kymo's buffers" in result.stderr
+    assert all(row["other_calls"] <= 600 and not row["reads"] for row in run.view("files") if row["path"] == "/")
 
 
 def test_earlier_run_is_kept(kymo):

@@ -50,8 +50,9 @@ def assert_streams(run, api):
 def assert_arguments(run, api):
     keys = ", ".join(f"extract_arg(arg_set_id, 'debug.{key}')" for key in ("grid_y", "block_x", "shared_bytes"))
     assert run.sql(
-        f"select distinct {keys} from slice where name = '{api}LaunchKernel'",
-        f"select extract_arg(arg_set_id, 'debug.bytes') from slice where name glob '{api}M[ae]*' order by ts",
+        f"select distinct {keys} from slice where category = '{api}' and name = '{api}LaunchKernel'",
+        f"select extract_arg(arg_set_id, 'debug.bytes') from slice "
+        f"where category = '{api}' and name glob '{api}M[ae]*' order by ts",
     ) == [[(2, 64, 512)], [(4096,), (1000,)]]
 
 

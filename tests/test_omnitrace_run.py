@@ -140,7 +140,7 @@ def test_buffer_size(omni, build):
         assert (
             "PERFETTO_BUFFER_SIZE_KB, the trace holds only" in omni("run", *flags, "--", "./calls.inst", 200_000).stderr
         )
-        assert (omni.out / "perfetto-trace.proto").stat().st_size <= 200 * 1024
+        assert 100 * 1024 < (omni.out / "perfetto-trace.proto").stat().st_size <= 200 * 1024
         starts.append(omni.sql("select count(*) > 0 from slice where name = 'calls.inst'"))
     assert starts == [[[(1,)]]] * 2
 

@@ -22,6 +22,7 @@ NAMES = [
     "\x1b]0;title\x07\x1b[2Jescape\x9b2J",
     "=1+cmd|' calc'!A0",
     "'); drop table slices; --",
+    "wider than the terminal " * 4 + "is",
 ]
 BROKEN = os.fsdecode(b"broken\xff\xc3")
 WIDTH = 110

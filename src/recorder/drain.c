@@ -51,10 +51,12 @@ void drain_stack(struct arena_view *arena, arena_ref *stack, id_vec *refs)
     id_vec_reverse(refs);
 }
 
-static void count_damage(struct recorder *recorder)
+void drain_count_damage(struct recorder *recorder, struct process *process)
 {
+    process->space.is_damaged = true;
     recorder->writer.lost_events++;
-    catalog_note(recorder->catalog, "events were lost: the program wrote into kymo's buffers");
+    catalog_note(recorder->catalog, "the program wrote into kymo's buffers: events were lost, and "
+                                    "its figures from then on may be wrong");
 }
 
 static void adopt_blocks(struct recorder *recorder, struct process *process)
@@ -68,7 +70,7 @@ static void adopt_blocks(struct recorder *recorder, struct process *process)
         unsigned size_class = block.piece.size_class;
         if (size_class > BLOCK_LARGEST_CLASS || block.lane >= LANES ||
             !arena_at(&space->arena, *ref, arena_class_bytes(size_class))) {
-            count_damage(recorder);
+            drain_count_damage(recorder, process);
             continue;
         }
         struct traced_thread *thread = thread_for_block(recorder, process, &block);
@@ -236,7 +238,7 @@ static bool read_block(struct recorder *recorder, struct process *process, struc
     if (written > capacity || written < block->read_bytes || written % RECORD_BYTES ||
         !take_records(recorder, process, &origin, records + block->read_bytes / RECORD_BYTES,
                       records + written / RECORD_BYTES))
-        count_damage(recorder);
+        drain_count_damage(recorder, process);
     if (written <= capacity && written % RECORD_BYTES == 0)
         block->read_bytes = written;
     return closed;
@@ -283,6 +285,11 @@ static void read_header(struct recorder *recorder, struct process *process)
 {
     struct address_space *space = &process->space;
     const struct arena_header *header = arena_header(&space->arena);
+    for (size_t i = 0; i < COUNT_OF(header->untouched) && !space->is_damaged; i++)
+        if (LOAD(header->untouched[i]))
+            drain_count_damage(recorder, process);
+    if (space->is_damaged)
+        return;
     for (enum failure failure = 0; failure < FAILURE_KINDS; failure++) {
         uint64_t fresh = excess(LOAD(header->failures[failure]), space->failures[failure]);
         if (!fresh)

@@ -8,3 +8,5 @@ void drain_blocks(struct recorder *recorder, struct process *process);
 
 // Empties one of the arena's stacks into `refs`, oldest first.
 void drain_stack(struct arena_view *arena, arena_ref *stack, id_vec *refs);
+// Its totals keep the last values that were read before.
+void drain_count_damage(struct recorder *recorder, struct process *process);

@@ -109,6 +109,7 @@ struct address_space {
     struct map variables, tallies, files; // likewise
     struct map queues, launchers;         // streams, by their names; tracks, by tid
     uint64_t failures[FAILURE_KINDS], sampling_ticks;
+    bool is_damaged;
     struct allowance allowance;
     size_t next_watched, next_measured;
     uint64_t generation; // tells it from the process's earlier ones

@@ -76,9 +76,11 @@ static uint32_t tally_take(struct recorder *recorder, struct process *process, a
 {
     struct wire_tally *shared = arena_at(&process->space.arena, ref, sizeof *shared);
     struct tally_key key = shared ? shared->key : (struct tally_key){.kind = TALLY_KINDS};
-    if (key.kind >= TALLY_KINDS || shared->self != ref ||
-        !arena_at(&process->space.arena, ref, tally_bytes(key)) ||
-        (key.kind == TALLY_FILE && !is_dequeued))
+    bool is_sound = key.kind < TALLY_KINDS && shared->self == ref &&
+                    arena_at(&process->space.arena, ref, tally_bytes(key));
+    if (!is_sound && is_dequeued)
+        drain_count_damage(recorder, process);
+    if (!is_sound || process->space.is_damaged || (key.kind == TALLY_FILE && !is_dequeued))
         return 0;
     if (is_dequeued)
         (void)EXCHANGE(shared->queued, 0);

@@ -49,6 +49,7 @@ struct arena_header {
     uint64_t probe_milliticks;    // what one probe costs; 0 until it has been measured
     int64_t operations_due;       // launched on a device, and not reported yet
     uint64_t sampling_ticks;      // spent taking samples
+    uint64_t untouched[64];       // stays zero, unless the program scribbles
 };
 
 // How every piece from arena_take begins.

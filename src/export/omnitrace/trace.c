@@ -9,7 +9,7 @@
 #include "export/perfetto/producer.h"
 #include "export/perfetto/slices.h"
 
-#define MOST_ATTEMPTS 12
+#define MOST_ATTEMPTS 16
 // After a longer time without a sample, nothing is known to have gone on.
 #define LONGEST_GAP_NS (20 * NS_PER_MS)
 
@@ -281,15 +281,20 @@ struct error *omni_trace_write(FILE *out, const struct omni_run *run, uint32_t g
                                double *kept_share)
 {
     double most_bytes = omni_number(run->settings, OMNI_PERFETTO_BUFFER_SIZE_KB) * (double)KIB;
+    // Events are not spread evenly over time, so the share that fills the size is searched for.
+    double fitting = 0, too_large = 1;
     *kept_share = 1;
     for (int attempt = 1;; attempt++) {
         struct packets packets;
         packets_open(&packets, out);
         write_packets(&packets, run, group, *kept_share);
-        if (most_bytes <= 0 || (double)packets.written_bytes <= most_bytes ||
-            attempt == MOST_ATTEMPTS)
+        double fill = most_bytes > 0 ? (double)packets.written_bytes / most_bytes : 0;
+        if (attempt == MOST_ATTEMPTS || (fill <= 1 && (attempt == 1 || fill > 0.5)))
             return NULL;
-        *kept_share *= 0.9 * most_bytes / (double)packets.written_bytes;
+        *(fill <= 1 ? &fitting : &too_large) = *kept_share;
+        *kept_share = attempt + 1 == MOST_ATTEMPTS ? fitting
+                      : fitting                    ? (fitting + too_large) / 2
+                                                   : *kept_share * 0.9 / fill;
         if (fseek(out, 0, SEEK_SET) < 0 || ftruncate(fileno(out), 0) < 0)
             return error_errno("cannot write the trace again");
     }
