@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
+import subprocess
 from pathlib import Path
 from typing import Sequence
 
@@ -19,6 +21,16 @@ PERF = ["perf", "record", "-q", "-F", "250", "--call-graph", "dwarf", "-o", OUTP
 SQLITE = ["sqlite3", ":memory:", (ROOT / "tests/programs/workload.sql").read_text().replace("300000", "2000000")]
 MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n"]
 CALLS = 10_000_000
+
+
+def build_calls() -> None:
+    subprocess.run(["cc", "-O2", f"-I{ROOT}/include", "-o", "calls", ROOT / "bench/calls.c"], check=True)
+
+
+def lammps_melt() -> list[object]:
+    melt = Path("/usr/share/lammps/examples/melt/in.melt").read_text()
+    Path("in.melt").write_text(re.sub(r"(?m)^run.*", "run 4000", melt))
+    return [*MPIRUN, 2, "lmp", "-in", "in.melt", "-log", "none"]
 
 
 def health(name: str) -> float:

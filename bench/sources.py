@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import subprocess
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,9 @@ from commands import (
     MPIRUN,
     RECORD,
     ROOT,
+    build_calls,
     figure_of,
+    lammps_melt,
     printed_number,
 )
 from measure import compare, run
@@ -38,9 +39,7 @@ def parallel(rounds: int) -> None:
 
 
 def lammps(rounds: int) -> None:
-    melt = Path("/usr/share/lammps/examples/melt/in.melt").read_text()
-    Path("in.melt").write_text(re.sub(r"(?m)^run.*", "run 4000", melt))
-    command = [*MPIRUN, 2, "lmp", "-in", "in.melt", "-log", "none"]
+    command = lammps_melt()
     contenders: dict[str, Callable[[], float]] = {
         "alone": lambda: run(command).wall_s,
         "kymo, recording": lambda: run([*RECORD, "--", *command]).wall_s,
@@ -63,7 +62,7 @@ def ranks(rounds: int) -> None:
 
 
 def io(rounds: int) -> None:
-    subprocess.run(["cc", "-O2", f"-I{ROOT}/include", "-o", "calls", ROOT / "bench/calls.c"], check=True)
+    build_calls()
     command = ["./calls", "read", 3_000_000]
     contenders: dict[str, Callable[[], float]] = {
         "alone": partial(printed_number, command),

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
-import subprocess
+from functools import partial
 from pathlib import Path
 from typing import Callable
 
@@ -16,6 +17,7 @@ from commands import (
     SQLITE,
     TRACE,
     UFTRACE,
+    build_calls,
     health,
     run_perf,
 )
@@ -23,7 +25,7 @@ from measure import compare, output_bytes, run, run_beside
 
 
 def calls(rounds: int) -> None:
-    subprocess.run(["cc", "-O2", f"-I{ROOT}/include", "-o", "calls", ROOT / "bench/calls.c"], check=True)
+    build_calls()
     clock, call = ["./calls", "clock", CALLS], ["./calls", "call", CALLS]
     kymo, uftrace = [*TRACE, *call], [*UFTRACE, "-P", "traced", "--no-libcall", *call]
 
@@ -70,6 +72,31 @@ def sampling(rounds: int) -> None:
         return Path("perf.data").stat().st_size / int(samples[0])
 
     compare("A sample on disk, with all else in the file", "bytes", 1, {"kymo": kymo_bytes, "perf": perf_bytes})
+
+
+def unwinding(rounds: int) -> None:
+    build_calls()
+
+    def handler_ns(rate: int) -> float:
+        run([*RECORD, "-f", rate, "--", "./calls", "deep", 3_000_000_000])
+        return health("sampling_ns") / health("samples")
+
+    contenders: dict[str, Callable[[], float]] = {f"at {rate} Hz": partial(handler_ns, rate) for rate in (250, 10_000)}
+    compare("Unwinding and storing a sample of 32 frames", "ns", rounds, contenders)
+
+
+def make(rounds: int) -> None:
+    run(["cmake", "-S", ROOT, "-B", "tree", "-G", "Unix Makefiles"])
+
+    def build_s(wrapper: list[object]) -> float:
+        run(["make", "-C", "tree", "clean"])
+        return run([*wrapper, "make", "-C", "tree", f"-j{os.cpu_count()}"]).wall_s
+
+    contenders: dict[str, Callable[[], float]] = {
+        "alone": lambda: build_s([]),
+        "kymo run, with summary and export": lambda: build_s([*DEFAULTS, "--"]),
+    }
+    compare("A parallel make of kymo", "s", min(rounds, 3), contenders)
 
 
 def cap(rounds: int) -> None:

@@ -67,7 +67,8 @@ def test_ends_with_the_process(kymo, build):
     assert (process.returncode, sleeper.returncode) == (0, 0)
 
 
-def test_refusals_say_what_to_change(kymo, build, server):
+def test_refusals_say_what_to_change(kymo, build, server, monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # that check needs ptrace itself
     assert_refused(
         kymo("attach", server.pid, wrapper=[build("forbid.c"), PTRACE]), 1, "ptrace is denied", "ptrace_scope"
     )

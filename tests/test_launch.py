@@ -3,6 +3,7 @@
 import os
 import pty
 import signal
+import sys
 
 import pytest
 from harness import MS, assert_refused, execute, need, wait_until
@@ -47,7 +48,9 @@ def test_ctrl_c_on_a_terminal(kymo):
     pid, terminal = pty.fork()
     if not pid:
         os.chdir(kymo.folder)
-        os.execv(kymo.program, ["kymo", "run", "--", "sh", "-c", "test -t 0 && test -t 1 && echo ready && sleep 100"])
+        # Not a shell, which loses an interrupt that comes while it starts a command.
+        script = "import os, signal; signal.signal(2, signal.SIG_DFL); os.isatty(0) and os.isatty(1) and print('ready')"
+        os.execv(kymo.program, ["kymo", "run", "--", sys.executable, "-c", f"{script}; signal.pause()"])
     assert b"ready" in os.read(terminal, 100)
     os.write(terminal, b"\x03")
     shown = b""

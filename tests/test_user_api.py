@@ -51,3 +51,9 @@ def test_scope_guard_ends_with_an_exception(kymo, build):
 def test_the_cap_never_drops_regions(kymo, build):
     run = kymo.record(build("regions.c"), flags=["--instrument", "--overhead", "0.001"])
     assert run.functions().calls()["step"] == 30
+
+
+def test_names_that_change_at_one_address(kymo, build):
+    one, two = (build("reloaded.c", "-shared", "-fPIC", f'-DNAME="{name}"') for name in ("one", "two"))
+    calls = kymo.record(build("reloaded.c"), one, two, one).functions().calls()
+    assert calls == {"one": 200, "one 0": 100, "one 1": 100, "two": 100, "two 0": 50, "two 1": 50}

@@ -12,6 +12,9 @@ _Static_assert(offsetof(struct lanes, lane[0].tail) == LANE_TAIL_OFFSET, "see la
 #define SIGNAL_FRAME_MIN_BYTES 512
 // A block that fills faster than this is followed by a larger one.
 #define BUSY_BLOCK_MS 50
+// A thread that others beat to a free block so often gets a new one, beyond the buffer's size.
+#define PATIENT_ATTEMPTS 1000
+#define IDLE_WAITS 5
 
 // Whether the owner is gone, as after a siglongjmp out of a handler that interrupted it.
 static bool is_abandoned(const struct thread *thread, const struct lane *lane)
@@ -67,17 +70,20 @@ static arena_ref obtain_block(unsigned size_class, bool may_wait)
 {
     struct session *session = agent.session;
     struct arena_header *header = arena_header(&session->arena);
-    for (int attempt = 0; attempt < 1000; attempt++) {
+    for (int attempt = 0, idle_waits = 0; attempt <= PATIENT_ATTEMPTS; attempt++) {
         uint32_t recycled = LOAD(header->recycled);
         arena_ref ref = arena_reuse(&session->arena, size_class);
-        if (!ref && may_grow(session, size_class) &&
+        if (!ref && (may_grow(session, size_class) || attempt == PATIENT_ATTEMPTS) &&
             (ref = arena_take(&session->arena, size_class)))
             FETCH_ADD(session->block_bytes[size_class], arena_class_bytes(size_class));
         if (ref || !may_wait)
             return ref;
         STORE(header->starved, 1);
-        if (!session_wait(&header->recycled, recycled))
+        if (!session_wait(&header->recycled, recycled, 2))
             break;
+        // Nothing is on its way back: the program has overwritten the list of free blocks.
+        if (LOAD(header->recycled) == recycled && ++idle_waits == IDLE_WAITS)
+            attempt = MAX(attempt, PATIENT_ATTEMPTS - 1);
     }
     return 0;
 }

@@ -109,8 +109,10 @@ void loader_scan(bool at_start_up)
             any_removed = true;
         }
     }
-    if (any_removed)
+    if (any_removed) {
         stack_forget_rules();
+        names_forget_literals();
+    }
 }
 
 bool loader_is_at_rest(void)

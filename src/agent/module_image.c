@@ -146,3 +146,13 @@ void module_image_bind_user_api(const struct module *module)
     if (slot)
         *slot = &kymo_api;
 }
+
+bool module_image_is_constant(const struct module *module, uint64_t address)
+{
+    struct segments all = segments_at(module->identity.start);
+    for (const Elf64_Phdr *segment = all.first; segment < all.end; segment++)
+        if (segment->p_type == PT_LOAD &&
+            address - module->identity.bias - segment->p_vaddr < segment->p_filesz)
+            return !(segment->p_flags & PF_W);
+    return false;
+}

@@ -10,3 +10,6 @@ bool module_image_read(struct module *module, const struct link_map *map);
 
 // Connects the module's copy of kymo/user.h, if it has one.
 void module_image_bind_user_api(const struct module *module);
+
+// Whether the address lies in a segment that cannot be written.
+bool module_image_is_constant(const struct module *module, uint64_t address);

@@ -1,6 +1,7 @@
 #include "agent/names.h"
 
 #include "agent/intern.h"
+#include "agent/module_image.h"
 #include "bare/hash.h"
 
 struct wanted_name {
@@ -55,11 +56,33 @@ static NOINLINE arena_ref name_find_or_add(enum name_category category, const ch
     return intern(&wanted.base);
 }
 
+static void remember_if_literal(const char *text, arena_ref ref)
+{
+    uintptr_t address = (uintptr_t)text;
+    const struct module *module = module_table_find(modules_acquire(), address);
+    if (module && !(ref >> LITERAL_REF_BITS) && module_image_is_constant(module, address))
+        STORE(agent.session->literals[address % (1 << NAME_SLOT_BITS)],
+              address >> NAME_SLOT_BITS << LITERAL_REF_BITS | ref);
+    modules_release();
+}
+
+void names_forget_literals(void)
+{
+    for (size_t i = 0; i < 1 << NAME_SLOT_BITS; i++) {
+        STORE(agent.session->literals[i], 0);
+        STORE(agent.session->names_by_address[i], NULL);
+    }
+}
+
 arena_ref name_intern_slowly(enum name_category category, const char *text, uint64_t address)
 {
     arena_ref ref = name_find_or_add(category, text, address);
     STORE(*name_guess(text, address),
           arena_at(&agent.session->arena, ref, sizeof(struct wire_name)));
+    // Where a region takes more than a record, it must not go the short way.
+    if (category == NAME_USER && !address && agent.options.use_cycle_counter && !agent.causal &&
+        !agent.options.meters_regions)
+        remember_if_literal(text, ref);
     return ref;
 }
 

@@ -41,6 +41,22 @@ static ALWAYS_INLINE arena_ref name_intern_inline(enum name_category category, c
                : name_intern_slowly(category, text, address);
 }
 
+// The name of a user region that is a string literal needs no look at its text. One word holds its
+// reference, below those bits of its address that did not choose the slot.
+#define LITERAL_REF_BITS (64 - 47 + NAME_SLOT_BITS)
+
+// 0 unless it has been remembered.
+static ALWAYS_INLINE arena_ref name_of_literal(const char *text)
+{
+    uint64_t entry = LOAD(agent.session->literals[(uintptr_t)text % (1 << NAME_SLOT_BITS)]);
+    return entry >> LITERAL_REF_BITS == (uintptr_t)text >> NAME_SLOT_BITS
+               ? entry % (1 << LITERAL_REF_BITS)
+               : 0;
+}
+
+// When a library is unloaded.
+void names_forget_literals(void);
+
 // Remembers a name that never changes, until the next fork or attach.
 struct label {
     uint64_t cached; // the agent's generation above the reference

@@ -159,7 +159,7 @@ void session_wake_recorder(void)
         sys_futex_wake(&agent.job->doorbell);
 }
 
-bool session_wait(const uint32_t *word, uint32_t value)
+bool session_wait(const uint32_t *word, uint32_t value, uint32_t heartbeats)
 {
     struct session *session = agent.session;
     uint32_t heartbeat = LOAD(agent.job->heartbeat);
@@ -171,6 +171,8 @@ bool session_wait(const uint32_t *word, uint32_t value)
         if (!session_alive())
             return false;
         if (heartbeat != LOAD(agent.job->heartbeat)) {
+            if (!--heartbeats)
+                break;
             heartbeat = LOAD(agent.job->heartbeat);
             silent_ns = 0;
         } else if (silent_ns >= PATIENCE_NS) {
@@ -217,7 +219,7 @@ void letter_send(struct letter *letter, bool wants_answer)
 
 bool letter_await(struct letter *letter)
 {
-    return letter->request && session_wait(&letter->request->answered, 0);
+    return letter->request && session_wait(&letter->request->answered, 0, UINT32_MAX);
 }
 
 void letter_discard(struct letter *letter)

@@ -8,6 +8,7 @@
 #include "wire/session.h"
 
 #define INTERN_TABLES 10
+#define NAME_SLOT_BITS 9
 
 #define DESCRIPTOR_PAGES 1024
 
@@ -31,7 +32,8 @@ struct session {
     struct descriptor *descriptor_pages[DESCRIPTOR_PAGES];
     uint32_t descriptor_epoch;
     uint64_t *intern_tables[INTERN_TABLES];
-    const struct wire_name *names_by_address[512];
+    const struct wire_name *names_by_address[1 << NAME_SLOT_BITS];
+    uint64_t literals[1 << NAME_SLOT_BITS]; // see names.h
 };
 
 // What survives a fork.
@@ -93,8 +95,9 @@ static inline void session_forget_descriptors(void)
 void session_count(enum failure failure);
 void session_wake_recorder(void);
 
-// Sleeps while `*word` is `value`. False if the recorder is dead or has stopped working.
-bool session_wait(const uint32_t *word, uint32_t value);
+// Sleeps while `*word` is `value`, or until the recorder has been seen at work so many times. False
+// if it is dead or has stopped working.
+bool session_wait(const uint32_t *word, uint32_t value, uint32_t heartbeats);
 
 // A request being written, or waiting for its answer.
 struct letter {

@@ -209,6 +209,8 @@ static void put_costs(const struct profile *profile, struct table *table)
         (struct cell){VALUE_PERCENT,
                       .real = cpu_ns > 0 ? 100 * (inside_ns + (double)recorder_ns) / own_ns : 0});
     put(table, "probe_cost_ns", (struct cell){VALUE_REAL, .real = call_ns});
+    put(table, "sampling_ns",
+        (struct cell){VALUE_NS, .number = profile_fact(profile, FACT_SAMPLING_NS)});
     put(table, "recorder_cpu_ns", (struct cell){VALUE_NS, .number = recorder_ns});
 }
 

@@ -139,6 +139,7 @@ struct error *recorder_close(struct recorder *recorder)
         STORE(recorder->job.page->alive.word, 0);
     worker_stop(&recorder->planner);
     processes_reap(recorder, true);
+    worker_collect(&recorder->planner, true); // for libraries that were heard of only now
     uint64_t end_ns = recorder_now_ns(recorder);
     metrics_read_system(recorder);
     gpu_metrics_check_choice(recorder);

@@ -36,7 +36,7 @@ static void *work(void *argument)
 
 void worker_add(struct worker *worker, struct task *task)
 {
-    if (!worker->started)
+    if (!worker->started && !worker->stopping)
         worker->started = pthread_create(&worker->thread, NULL, work, worker) == 0;
     pthread_mutex_lock(&worker->lock);
     task->next = NULL;
@@ -45,7 +45,7 @@ void worker_add(struct worker *worker, struct task *task)
     if (!worker->next_to_run)
         worker->next_to_run = task;
     pthread_cond_broadcast(&worker->changed);
-    if (!worker->started)
+    if (!worker->started || worker->stopping)
         run_next(worker);
     pthread_mutex_unlock(&worker->lock);
 }

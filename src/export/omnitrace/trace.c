@@ -293,7 +293,7 @@ struct error *omni_trace_write(FILE *out, const struct omni_run *run, uint32_t g
             return NULL;
         *(fill <= 1 ? &fitting : &too_large) = *kept_share;
         *kept_share = attempt + 1 == MOST_ATTEMPTS ? fitting
-                      : fitting                    ? (fitting + too_large) / 2
+                      : fitting > 0                ? (fitting + too_large) / 2
                                                    : *kept_share * 0.9 / fill;
         if (fseek(out, 0, SEEK_SET) < 0 || ftruncate(fileno(out), 0) < 0)
             return error_errno("cannot write the trace again");

@@ -39,7 +39,8 @@ static const char *or_unnamed(const char *name)
 
 // A region is recorded whole or not at all, whatever is stopped or started while it is open. The
 // bits say which were skipped, so that regions deeper than they reach count as recorded.
-static void user_begin(const char *name, const struct kymo_annotation *annotations, size_t count)
+static NOINLINE void begin_slowly(const char *name, const struct kymo_annotation *annotations,
+                                  size_t count)
 {
     struct thread *thread = thread_current();
     if (!thread)
@@ -50,7 +51,8 @@ static void user_begin(const char *name, const struct kymo_annotation *annotatio
         emit_named(thread, RECORD_BEGIN, NAME_USER, or_unnamed(name), annotations, count);
 }
 
-static void user_end(const char *name, const struct kymo_annotation *annotations, size_t count)
+static NOINLINE void end_slowly(const char *name, const struct kymo_annotation *annotations,
+                                size_t count)
 {
     struct thread *thread = thread_current();
     if (!thread)
@@ -59,6 +61,38 @@ static void user_end(const char *name, const struct kymo_annotation *annotations
     thread->regions_skipped >>= 1;
     if (!skipped)
         emit_named(thread, RECORD_END, NAME_USER, name, annotations, count);
+}
+
+// The common case calls nothing, and so saves no register. False if this is not it.
+static ALWAYS_INLINE bool emit_quickly(enum record_kind kind, const char *text)
+{
+    struct lane *lane = &this_lanes->lane[0];
+    struct thread *thread = this_lanes->thread;
+    arena_ref name = name_of_literal(text);
+    if (UNLIKELY(!name || !thread || lane->owner_sp || thread->regions_skipped ||
+                 (kind == RECORD_BEGIN && !thread_is_recording(thread))))
+        return false;
+    lane->owner_sp = cpu_stack_pointer();
+    SIGNAL_FENCE();
+    if (UNLIKELY(!lane->left)) {
+        lane->owner_sp = 0;
+        return false;
+    }
+    *(struct record *)((char *)lane->tail + lane->left) = record_make(kind, name, 0, cpu_cycles());
+    lane_commit(lane, RECORD_BYTES);
+    return true;
+}
+
+static void user_begin(const char *name, const struct kymo_annotation *annotations, size_t count)
+{
+    if (count || !emit_quickly(RECORD_BEGIN, name))
+        begin_slowly(name, annotations, count);
+}
+
+static void user_end(const char *name, const struct kymo_annotation *annotations, size_t count)
+{
+    if (count || !emit_quickly(RECORD_END, name))
+        end_slowly(name, annotations, count);
 }
 
 static void user_instant(const char *name, const struct kymo_annotation *annotations, size_t count)

@@ -1,0 +1,65 @@
+"""How long the answers take, and how that grows with a run."""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+from pathlib import Path
+from typing import Callable
+
+from commands import CALLS, DEFAULTS, KYMO, SQLITE, TRACE, UFTRACE, build_calls, figure_of, lammps_melt
+from measure import OUTPUT, compare, run
+
+REPORT = [KYMO, "report", "--view", "functions"]
+EXPORT = [KYMO, "export", "--format", "perfetto", "-o", "/dev/null"]
+
+
+def recorded(name: str, command: list[object]) -> Path:
+    run(command)
+    return OUTPUT.rename(name)
+
+
+def reports(rounds: int) -> None:
+    build_calls()
+    call = ["./calls", "call", CALLS]
+    ours = recorded("ours", [*TRACE, *call])
+    theirs = recorded("theirs", [*UFTRACE, "-P", "traced", "--no-libcall", *call])
+    races: dict[str, dict[str, list[object]]] = {
+        "A table of functions": {"kymo report": [*REPORT, ours], "uftrace report": ["uftrace", "report", "-d", theirs]},
+        "A timeline": {
+            "kymo export --format perfetto": [*EXPORT, ours],
+            "uftrace dump --chrome": ["sh", "-c", f"uftrace dump --chrome -d {theirs} >/dev/null"],
+        },
+    }
+    for title, commands in races.items():
+        contenders = {name: partial(figure_of, command, "wall_s") for name, command in commands.items()}
+        compare(f"{title}, from {CALLS:,} calls", "s", min(rounds, 3), dict(contenders))
+
+
+def scaling(rounds: int) -> None:
+    build_calls()
+    recordings: dict[int, list[object]] = {count: [*TRACE, "./calls", "call", count] for count in (CALLS, 10 * CALLS)}
+    runs = {count: recorded(f"calls-{count}", command) for count, command in recordings.items()}
+    jobs: dict[str, dict[int, list[object]]] = {
+        "Recording": recordings,
+        "A report": {count: [*REPORT, folder] for count, folder in runs.items()},
+        "A Perfetto export": {count: [*EXPORT, folder] for count, folder in runs.items()},
+    }
+    for title, commands in jobs.items():
+        for unit, figure, times in (("s of CPU", "cpu_s", min(rounds, 3)), ("MB", "peak_mb", 1)):
+            sizes = {f"{count:,} calls": partial(figure_of, command, figure) for count, command in commands.items()}
+            compare(title, unit, times, dict(sizes))
+
+
+def finish(rounds: int) -> None:
+    def tail_s(command: list[object]) -> float:
+        minute = 'while [ $SECONDS -lt 60 ]; do "$@" >/dev/null; done; date +%s.%N'
+        start_s = time.time()
+        outcome = run([*DEFAULTS, "--", "bash", "-c", minute, "bash", *command])
+        return start_s + outcome.wall_s - float(outcome.stdout)
+
+    contenders: dict[str, Callable[[], float]] = {
+        "sqlite3": lambda: tail_s([*SQLITE]),
+        "LAMMPS on two ranks": lambda: tail_s(lammps_melt()),
+    }
+    compare("From the end of a one-minute run until summary and exports are done", "s", 1, contenders)
