@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import Sequence
 
-from measure import OUTPUT, run, run_beside
+from measure import OUTPUT, peak_mb, run, run_beside
 
 ROOT = Path(__file__).resolve().parents[1]
 KYMO = ROOT / "build/bin/kymo"
@@ -43,7 +43,7 @@ def printed_number(command: Sequence[object]) -> float:
 
 
 def figure_of(command: Sequence[object], name: str) -> float:
-    return float(getattr(run(command), name))
+    return peak_mb(command) if name == "peak_mb" else float(getattr(run(command), name))
 
 
 def run_perf(command: list[str]) -> float:

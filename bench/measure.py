@@ -20,7 +20,7 @@ OUTPUT = Path("out")
 class Outcome:
     wall_s: float
     cpu_s: float  # of the command and all that it started
-    peak_mb: float  # of the largest of those
+    peak_mb: float  # of the largest that outlived the command
     stdout: str
 
 
@@ -42,12 +42,18 @@ def run_beside(command: Sequence[object]) -> Outcome:
         except ChildProcessError:
             break
         cpu_s += usage.ru_utime + usage.ru_stime
-        peak_mb = max(peak_mb, usage.ru_maxrss / 1000)
-        if pid == process.pid:
+        if pid != process.pid:
+            peak_mb = max(peak_mb, usage.ru_maxrss / 1000)
+        else:
             wall_s, process.returncode = time.perf_counter() - start_s, status
     if process.returncode:
         raise SystemExit(f"{command} failed: {Path('stderr').read_text()}")
     return Outcome(wall_s, cpu_s, peak_mb, Path("stdout").read_text(errors="replace"))
+
+
+def peak_mb(command: Sequence[object]) -> float:
+    """A process inherits its parent's peak, so the command is started by a small one."""
+    return run(["setsid", "--fork", *command]).peak_mb
 
 
 def output_bytes() -> int:

@@ -62,6 +62,8 @@ static inline uint8_t cursor_u8(struct cursor *in)
 // Unsigned LEB128.
 static ALWAYS_INLINE uint64_t cursor_varint(struct cursor *in)
 {
+    if (LIKELY(in->at < in->end && *in->at < 0x80))
+        return *in->at++;
     uint64_t value = 0;
     for (unsigned shift = 0; LIKELY(in->at < in->end) && shift < 64; shift += 7) {
         uint8_t byte = *in->at++;

@@ -19,7 +19,7 @@ static inline uint8_t *buffer_room(struct buffer *buffer, size_t size)
 
 static ALWAYS_INLINE uint8_t *varint_write(uint8_t *at, uint64_t value)
 {
-    for (; value >= 0x80; value >>= 7)
+    for (; UNLIKELY(value >= 0x80); value >>= 7)
         *at++ = (uint8_t)(value | 0x80);
     *at++ = (uint8_t)value;
     return at;

@@ -6,20 +6,37 @@
 
 #define CHECKED_HEADER_BYTES (CHUNK_HEADER_BYTES - 4)
 #define WORTH_SPLITTING_BYTES (2 * KIB)
+#define MOSTLY_TIMES_BYTES (128 * KIB)
+// Its header names this only for programs that link it statically.
+#define ZSTD_LITERAL_COMPRESSION ZSTD_c_experimentalParam5
 
 static uint32_t checksum_of(const uint8_t *data, size_t size)
 {
     return libdeflate_crc32(0, data, size);
 }
 
+// The times of probes are noise, in which the search for repeats is slow and finds nothing. So they
+// get a frame of their own, with only Huffman codes.
+static void pack_noise(ZSTD_CCtx *packer, struct bytes noise, ZSTD_outBuffer *packed)
+{
+    ZSTD_CCtx_setParameter(packer, ZSTD_c_targetLength, (int)(64 * KIB));
+    ZSTD_CCtx_setParameter(packer, ZSTD_LITERAL_COMPRESSION, 1);
+    ZSTD_compressStream2(packer, packed, &(ZSTD_inBuffer){noise.data, noise.size, 0}, ZSTD_e_end);
+    ZSTD_CCtx_setParameter(packer, ZSTD_c_targetLength, 0);
+    ZSTD_CCtx_setParameter(packer, ZSTD_LITERAL_COMPRESSION, 0);
+}
+
 void chunk_pack(ZSTD_CCtx *packer, struct chunk *chunk, struct bytes content, size_t split,
                 struct buffer *out)
 {
-    size_t room = ZSTD_compressBound(content.size) + 64;
+    size_t room = ZSTD_compressBound(content.size) + 256;
     out->count = 0;
     ZSTD_outBuffer packed = {buffer_room(out, CHUNK_HEADER_BYTES + room) + CHUNK_HEADER_BYTES, room,
                              0};
-    if (content.size) {
+    if (split >= MOSTLY_TIMES_BYTES) {
+        ZSTD_compressStream2(packer, &packed, &(ZSTD_inBuffer){content.data, split, 0}, ZSTD_e_end);
+        pack_noise(packer, (struct bytes){content.data + split, content.size - split}, &packed);
+    } else if (content.size) {
         // A zstd block has one table of codes, so each column gets blocks of its own.
         ZSTD_inBuffer in = {content.data, split, 0};
         ZSTD_CCtx_setPledgedSrcSize(packer, content.size);

@@ -53,16 +53,9 @@ void event_decoder_begin(struct event_decoder *decoder, struct bytes coded, uint
     decoder->event = (struct event){.track = track, .ns = first_ns};
 }
 
-bool event_decode(struct event_decoder *decoder)
+bool event_decode_extras(struct event_decoder *decoder)
 {
     struct event *event = &decoder->event;
-    if (!cursor_left(&decoder->shapes))
-        return false;
-    uint64_t head = cursor_varint(&decoder->shapes);
-    event->kind = (enum event_kind)(head % (1 << EVENT_KIND_BITS));
-    event->id = (uint32_t)(head >> EVENT_KIND_BITS);
-    event->sp += (uint64_t)zigzag_decode(cursor_varint(&decoder->shapes));
-    event->ns += cursor_varint(&decoder->numbers);
     if (event->kind >= EVENT_KINDS) {
         cursor_fail(&decoder->shapes);
         return false;

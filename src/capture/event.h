@@ -89,19 +89,26 @@ static ALWAYS_INLINE struct probe_run probe_run_begin(struct event_encoder *enco
                               encoder->count};
 }
 
-static ALWAYS_INLINE void probe_run_add(struct probe_run *run, enum event_kind kind, uint32_t id,
-                                        uint64_t ns, uint64_t sp, uint32_t callee)
+// The caller counts it, and it is not the first.
+static ALWAYS_INLINE void probe_run_append(struct probe_run *run, enum event_kind kind, uint32_t id,
+                                           uint64_t ns, uint64_t sp)
 {
     ns = MAX(ns, run->last_ns);
-    if (UNLIKELY(!run->count++))
-        run->first_ns = run->last_ns = ns;
     run->shapes = varint_write(run->shapes, (uint64_t)id << EVENT_KIND_BITS | kind);
     run->shapes = varint_write(run->shapes, zigzag_encode((int64_t)(sp - run->last_sp)));
-    if (kind == EVENT_TAIL_EXIT)
-        run->shapes = varint_write(run->shapes, callee);
     run->numbers = varint_write(run->numbers, ns - run->last_ns);
     run->last_ns = ns;
     run->last_sp = sp;
+}
+
+static ALWAYS_INLINE void probe_run_add(struct probe_run *run, enum event_kind kind, uint32_t id,
+                                        uint64_t ns, uint64_t sp, uint32_t callee)
+{
+    if (UNLIKELY(!run->count++))
+        run->first_ns = run->last_ns = MAX(ns, run->last_ns);
+    probe_run_append(run, kind, id, ns, sp);
+    if (kind == EVENT_TAIL_EXIT)
+        run->shapes = varint_write(run->shapes, callee);
 }
 
 // A beginning or an end without arguments.
@@ -134,5 +141,23 @@ struct event_decoder {
 
 void event_decoder_begin(struct event_decoder *decoder, struct bytes coded, uint32_t track,
                          uint64_t first_ns);
+bool event_decode_extras(struct event_decoder *decoder);
+
 // False at the end, and at anything that makes no sense.
-bool event_decode(struct event_decoder *decoder);
+static ALWAYS_INLINE bool event_decode(struct event_decoder *decoder)
+{
+    struct event *event = &decoder->event;
+    if (!cursor_left(&decoder->shapes))
+        return false;
+    uint64_t head = cursor_varint(&decoder->shapes);
+    event->kind = (enum event_kind)(head % (1 << EVENT_KIND_BITS));
+    event->id = (uint32_t)(head >> EVENT_KIND_BITS);
+    event->sp += (uint64_t)zigzag_decode(cursor_varint(&decoder->shapes));
+    event->ns += cursor_varint(&decoder->numbers);
+    if (event->kind > EVENT_EXIT)
+        return event_decode_extras(decoder);
+    event->detail = 0;
+    event->value = 0;
+    event->arguments = (struct bytes){0};
+    return !decoder->shapes.failed && !decoder->numbers.failed;
+}

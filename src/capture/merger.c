@@ -50,6 +50,8 @@ static void pending_free(struct pending_chunk *pending)
 
 static bool references_hold(const struct catalog *catalog, const struct event *event)
 {
+    if (LIKELY(event->kind < EVENT_COUNTER))
+        return event->id < function_count(catalog);
     if (event->kind == EVENT_COUNTER)
         return event->id && event->id < counter_count(catalog);
     if (event->kind == EVENT_SAMPLE || event->kind == EVENT_BLOCKED || event->kind == EVENT_CHARGE)
@@ -70,20 +72,31 @@ static bool start(struct merger *merger, struct pending_chunk *pending)
     return true;
 }
 
+// Until then, no other chunk has an event.
+static uint64_t alone_before_ns(const struct merger *merger, uint64_t until_ns)
+{
+    for (size_t child = 1; child <= 2 && child < merger->heap.count; child++)
+        until_ns = MIN(until_ns, merger->heap.items[child]->next_ns);
+    return until_ns;
+}
+
 void merger_run(struct merger *merger, uint64_t until_ns)
 {
     while (merger->heap.count && merger->heap.items[0]->next_ns <= until_ns) {
         struct pending_chunk *top = merger->heap.items[0];
         struct event_decoder *decoder = &top->decoder;
-        bool sound = true;
+        bool sound = true, more = false;
         if (top->started)
             merger->sink.take(merger->sink.context, &decoder->event);
         else
             sound = start(merger, top);
 
-        bool more = sound && event_decode(decoder);
-        sound = sound && (more ? references_hold(merger->catalog, &decoder->event)
-                               : !decoder->shapes.failed && !decoder->numbers.failed);
+        for (uint64_t alone_ns = alone_before_ns(merger, until_ns);
+             sound && (more = event_decode(decoder)) &&
+             (sound = references_hold(merger->catalog, &decoder->event)) &&
+             decoder->event.ns < alone_ns;)
+            merger->sink.take(merger->sink.context, &decoder->event);
+        sound = sound && !decoder->shapes.failed && !decoder->numbers.failed;
         if (more && sound) {
             top->next_ns = decoder->event.ns;
         } else {

@@ -49,16 +49,17 @@ static bool is_stopped(const struct track_nesting *track)
     return track;
 }
 
-static void advance(const struct nesting *nesting, struct track_nesting *track, uint64_t ns,
-                    bool by_probe)
+// Gives the new moment too, since reading it back as a whole would stall.
+static ALWAYS_INLINE struct moment advance(const struct nesting *nesting,
+                                           struct track_nesting *track, uint64_t ns, bool by_probe)
 {
     uint64_t gap_ns = excess(ns, track->now.ns);
     track->cost_owed_ps += by_probe ? nesting->probe_cost_ps : 0;
     uint64_t paid_ns = MIN(gap_ns, track->cost_owed_ps / 1000);
     // A debt is carried over to even out jitter, but only so far.
     track->cost_owed_ps = MIN(track->cost_owed_ps - paid_ns * 1000, nesting->probe_cost_ps);
-    track->now.ns += gap_ns;
-    track->now.net_ns += gap_ns - paid_ns;
+    return track->now =
+               (struct moment){track->now.ns + gap_ns, track->now.net_ns + gap_ns - paid_ns};
 }
 
 static void push(struct nesting *nesting, struct track_nesting *track, struct slice slice,
@@ -71,8 +72,8 @@ static void push(struct nesting *nesting, struct track_nesting *track, struct sl
                        track->open.count > 1 ? top - 1 : NULL, arguments);
 }
 
-static struct slice *pop(struct nesting *nesting, struct track_nesting *track,
-                         struct bytes arguments)
+static ALWAYS_INLINE struct slice *pop(struct nesting *nesting, struct track_nesting *track,
+                                       struct bytes arguments)
 {
     struct slice *slice = &track->open.items[--track->open.count];
     nesting->sink.close(nesting->sink.context, track->id, slice, track->now, arguments);
@@ -303,7 +304,7 @@ static void take_on_thread(struct nesting *nesting, struct track_nesting *track,
                            const struct event *event)
 {
     bool by_probe = event->kind <= EVENT_UNWOUND;
-    if (by_probe && UNLIKELY(is_stopped(track) ||
+    if (by_probe && UNLIKELY((nesting->has_stopped && is_stopped(track)) ||
                              map_get(&nesting->demoted, key_pair(track->process, event->id))))
         return;
     uint16_t tail_chain = track->awaited_name ? settle_tail(nesting, track, event) : 0;
@@ -321,13 +322,14 @@ static void take_on_thread(struct nesting *nesting, struct track_nesting *track,
         end_region(nesting, track, event);
 }
 
-void nesting_take(struct nesting *nesting, const struct event *event)
+static NOINLINE void take_any(struct nesting *nesting, struct track_nesting *track,
+                              const struct event *event)
 {
-    struct track_nesting *track = track_of(nesting, event->track);
     if (event->kind <= EVENT_END) {
         take_on_thread(nesting, track, event);
     } else if (event->kind == EVENT_SWITCH) {
         track->stopped = !event->detail;
+        nesting->has_stopped |= track->stopped;
         if (track->stopped)
             end_below(nesting, END_FRAMES, event);
     } else if (event->kind == EVENT_DEMOTED) {
@@ -341,6 +343,42 @@ void nesting_take(struct nesting *nesting, const struct event *event)
         track->stack_low = track->stack_high - event->value;
         track->stopped = false;
     }
+}
+
+// Nearly all events are a call from the innermost function, or its return. False for the others.
+static ALWAYS_INLINE bool take_plain(struct nesting *nesting, struct track_nesting *track,
+                                     const struct event *event)
+{
+    if (event->kind > EVENT_EXIT || track->awaited_name ||
+        (nesting->has_stopped && is_stopped(track)) ||
+        map_get(&nesting->demoted, key_pair(track->process, event->id)))
+        return false;
+    struct slice *top = track->open.count ? &VEC_LAST(track->open) : NULL;
+    if (event->kind == EVENT_EXIT) {
+        if (!top || top->function != event->id || top->sp != event->sp || top->tail_chain)
+            return false;
+        advance(nesting, track, event->ns, true);
+        top->open_tail = false;
+        finish(nesting, pop(nesting, track, no_arguments));
+        return true;
+    }
+    if ((top && (top->sp <= event->sp || top->sp > track->stack_high)) ||
+        track->open.count == track->open.capacity ||
+        function_at(nesting->catalog, event->id)->kind != FUNCTION_CODE)
+        return false;
+    struct moment now = advance(nesting, track, event->ns, true);
+    struct slice *slice = &track->open.items[track->open.count++];
+    *slice =
+        (struct slice){.function = event->id, .sp = event->sp, .start = now, .kind = FUNCTION_CODE};
+    nesting->sink.open(nesting->sink.context, track->id, slice, top, no_arguments);
+    return true;
+}
+
+void nesting_take(struct nesting *nesting, const struct event *event)
+{
+    struct track_nesting *track = track_of(nesting, event->track);
+    if (!take_plain(nesting, track, event))
+        take_any(nesting, track, event);
 }
 
 const struct slice *nesting_innermost(struct nesting *nesting, uint32_t track)

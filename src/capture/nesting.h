@@ -45,6 +45,7 @@ struct nesting {
     VEC(struct track_nesting *) tracks;
     struct map suspended; // coroutines that were switched away from, by their innermost frame
     struct map demoted;   // by process and function
+    bool has_stopped;     // any track, at any time
 };
 
 // Takes events of any kind.

@@ -15,8 +15,8 @@ static bool in_range(const struct totals *totals, uint64_t ns)
     return ns >= totals->from_ns && ns <= totals->to_ns;
 }
 
-static uint32_t node_under(struct totals *totals, uint32_t track, const struct slice *parent,
-                           uint32_t function)
+static ALWAYS_INLINE uint32_t node_under(struct totals *totals, uint32_t track,
+                                         const struct slice *parent, uint32_t function)
 {
     struct map *index = parent ? &totals->nodes : &totals->roots;
     uint64_t key = key_pair(parent ? parent->node : track, function);
@@ -88,9 +88,11 @@ static void on_close(void *context, uint32_t track, struct slice *slice, struct 
 static uint64_t add_deviation(uint64_t squared_deviations, uint64_t count, uint64_t sum_ns,
                               uint64_t ns)
 {
-    double distance = (double)ns * (double)count - (double)sum_ns;
+    // Signed numbers convert in one instruction.
+    double before = (double)(int64_t)count,
+           distance = (double)(int64_t)ns * before - (double)(int64_t)sum_ns;
     return count ? double_bits(double_from_bits(squared_deviations) +
-                               distance * distance / ((double)count * (double)(count + 1)))
+                               distance * distance / (before * (before + 1)))
                  : 0;
 }
 
@@ -187,9 +189,8 @@ static void take_counter(struct totals *totals, const struct event *event)
     }
 }
 
-static void take(void *context, const struct event *event)
+static NOINLINE void take_other(struct totals *totals, const struct event *event)
 {
-    struct totals *totals = context;
     if ((event->kind == EVENT_BEGIN || event->kind == EVENT_END) &&
         function_at(totals->catalog, event->id)->kind == FUNCTION_WAIT)
         return;
@@ -210,6 +211,15 @@ static void take(void *context, const struct event *event)
         add_amounts(totals, (struct amount_item){event->track, open ? open->node : 0, event->id},
                     event->ns, event->arguments);
     }
+}
+
+static void take(void *context, const struct event *event)
+{
+    struct totals *totals = context;
+    if (LIKELY(event->kind <= EVENT_UNWOUND))
+        nesting_take(&totals->nesting, event);
+    else
+        take_other(totals, event);
 }
 
 void totals_forget(struct catalog *catalog)

@@ -12,6 +12,7 @@
 #define MAX_STACK_DEPTH (16 * MIB)
 // The encoder's buffers are checked against the chunk size after this many probes.
 #define PROBE_RUN 4096
+#define PREFETCHED_RECORDS 64
 
 static const struct {
     bool loses_events;
@@ -90,8 +91,48 @@ static uint64_t unwanted_from_ticks(const struct recorder *recorder, const struc
                thread->stopped_since_ticks - 1);
 }
 
-// The recorder's inner loop. Takes plain probes for as long as they come, and says where it
-// stopped.
+struct familiar {
+    const struct probe_entry *probes;
+    size_t probe_count;
+    uint32_t *hits;
+    struct time_segment time;
+    uint64_t span_ticks; // of that segment, as far as events are wanted
+};
+
+// The recorder's inner loop, which calls nothing and so stays in registers. It takes the entries
+// and exits of functions that have been counted before.
+static NOINLINE const struct record *take_familiar(const struct familiar *familiar,
+                                                   struct probe_run *shared,
+                                                   const struct record *at,
+                                                   const struct record *end)
+{
+    const struct familiar known = *familiar;
+    struct probe_run run = *shared;
+    const struct record *first = at;
+    for (; at < end; at++) {
+        __builtin_prefetch(at + PREFETCHED_RECORDS);
+        uint64_t words[2];
+        memcpy(&words[0], (const char *)at + offsetof(struct record, detail_low), 8);
+        memcpy(&words[1], (const char *)at + offsetof(struct record, detail_high), 8);
+        // Rotated, any other kind than a probe is too large a number.
+        uint32_t tag = at->tag, id = tag >> RECORD_KIND_BITS | tag << (32 - RECORD_KIND_BITS);
+        uint64_t ticks = ((words[1] >> 16) - known.time.ticks) & RECORD_FIELD_MASK;
+        if (UNLIKELY(id >= known.probe_count || ticks >= known.span_ticks))
+            break;
+        const struct probe_entry *probe = &known.probes[id];
+        if (UNLIKELY(!probe->resolved || probe->role > PROBE_EXIT || !known.hits[probe->unit]))
+            break;
+        known.hits[probe->unit]++;
+        probe_run_append(&run, (enum event_kind)probe->role, probe->subject,
+                         known.time.ns + ticks_scaled(ticks, known.time.slope),
+                         (words[0] & RECORD_FIELD_MASK) + probe->sp_offset);
+    }
+    run.count += (uint32_t)(at - first);
+    *shared = run;
+    return at;
+}
+
+// Takes probes for as long as they come, and says where it stopped.
 static const struct record *take_probes(struct recorder *recorder, struct process *process,
                                         const struct record_origin *origin, const struct record *at,
                                         const struct record *end)
@@ -107,7 +148,14 @@ static const struct record *take_probes(struct recorder *recorder, struct proces
              recent_ticks = origin->recent_ticks;
     size_t probe_count = recorder->probes.count;
     struct probe_run run = probe_run_begin(&stream->encoder, (size_t)(end - at));
-    for (; at < end; at++) {
+    uint64_t end_ticks;
+    struct familiar known = {
+        probes, probe_count, allowance->hits.items,
+        timebase_segment(&recorder->time, record_ticks(at, recent_ticks), &end_ticks)};
+    known.span_ticks =
+        excess(MIN(MIN(end_ticks, unwanted_ticks), recent_ticks + RECORD_FIELD_MASK / 2),
+               known.time.ticks);
+    for (; at < end && (!run.count || (at = take_familiar(&known, &run, at, end)) < end); at++) {
         struct record record = *at;
         if (record_kind(&record) != RECORD_PROBE || record_id(&record) >= probe_count)
             break;

@@ -70,14 +70,25 @@ void timebase_update(struct timebase *time)
         now.ticks, mapped_ns, (uint64_t)(slope * (1 + fmax(-MAX_SLEW, fmin(slew, MAX_SLEW))))};
 }
 
-uint64_t timebase_earlier_ns(const struct timebase *time, uint64_t ticks)
+struct time_segment timebase_segment(const struct timebase *time, uint64_t ticks,
+                                     uint64_t *end_ticks)
 {
     const struct time_segment *segment = &time->latest;
-    for (uint64_t back = 1; back <= MIN(time->segment_count, TIMEBASE_SEGMENTS); back++) {
+    *end_ticks = UINT64_MAX;
+    for (uint64_t back = 1;
+         ticks < segment->ticks && back <= MIN(time->segment_count, TIMEBASE_SEGMENTS); back++) {
+        *end_ticks = segment->ticks;
         segment = &time->earlier[(time->segment_count - back) % TIMEBASE_SEGMENTS];
-        if (ticks >= segment->ticks)
-            return segment->ns + ticks_scaled(ticks - segment->ticks, segment->slope);
     }
-    return MAX(excess(segment->ns, ticks_scaled(segment->ticks - ticks, segment->slope)),
+    return *segment;
+}
+
+uint64_t timebase_earlier_ns(const struct timebase *time, uint64_t ticks)
+{
+    uint64_t end_ticks;
+    struct time_segment segment = timebase_segment(time, ticks, &end_ticks);
+    if (ticks >= segment.ticks)
+        return segment.ns + ticks_scaled(ticks - segment.ticks, segment.slope);
+    return MAX(excess(segment.ns, ticks_scaled(segment.ticks - ticks, segment.slope)),
                time->origin.ns);
 }

@@ -21,6 +21,9 @@ void timebase_begin(struct timebase *time, bool uses_cycles);
 // Call it before converting anything, and then now and again.
 void timebase_update(struct timebase *time);
 uint64_t timebase_ticks_now(const struct timebase *time);
+// The one that `ticks` lies in, or else the oldest.
+struct time_segment timebase_segment(const struct timebase *time, uint64_t ticks,
+                                     uint64_t *end_ticks);
 uint64_t timebase_earlier_ns(const struct timebase *time, uint64_t ticks);
 
 static ALWAYS_INLINE uint64_t ticks_scaled(uint64_t ticks, uint64_t slope)

@@ -4,10 +4,21 @@
 
 enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_SIZED = 2 };
 
+// These two write where there is known to be room, and give the end.
+static ALWAYS_INLINE uint8_t *proto_number_at(uint8_t *at, unsigned field, uint64_t value)
+{
+    return varint_write(varint_write(at, field << 3 | WIRE_VARINT), value);
+}
+
+static ALWAYS_INLINE uint8_t *proto_begin_at(uint8_t *at, unsigned field)
+{
+    return varint_write(at, field << 3 | WIRE_SIZED) + 1;
+}
+
 static ALWAYS_INLINE void proto_number(struct buffer *out, unsigned field, uint64_t value)
 {
-    buffer_varint(out, field << 3 | WIRE_VARINT);
-    buffer_varint(out, value);
+    uint8_t *end = proto_number_at(buffer_room(out, 2 * VARINT_MAX_BYTES), field, value);
+    out->count = (size_t)(end - out->items);
 }
 
 static inline void proto_fixed64(struct buffer *out, unsigned field, uint64_t value)

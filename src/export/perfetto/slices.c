@@ -41,6 +41,25 @@ static ALWAYS_INLINE void write_time(struct buffer *out, struct slice_row *row, 
     row->clock_ns = MAX(row->clock_ns, ns);
 }
 
+// The packet of a function's beginning or end, which is so short that each length takes one byte.
+// `name_id` is 0 for none.
+static ALWAYS_INLINE void write_plain(struct packets *packets, struct slice_row *row, uint64_t ns,
+                                      unsigned type, uint32_t name_id)
+{
+    uint8_t *packet = proto_begin_at(buffer_room(&packets->batch, 64), TRACE_PACKET),
+            *at = proto_number_at(packet, PACKET_SEQUENCE, row->sequence);
+    at = proto_number_at(at, PACKET_TIMESTAMP, excess(ns, row->clock_ns));
+    uint8_t *event = proto_begin_at(at, PACKET_TRACK_EVENT);
+    at = proto_number_at(event, TRACK_EVENT_TYPE, type);
+    at = name_id ? proto_number_at(at, TRACK_EVENT_NAME_ID, name_id) : at;
+    event[-1] = (uint8_t)(at - event);
+    packet[-1] = (uint8_t)(at - packet);
+    row->clock_ns = MAX(row->clock_ns, ns);
+    packets->batch.count = (size_t)(at - packets->batch.items);
+    if (UNLIKELY(packets->batch.count > BATCH_BYTES))
+        packets_flush(packets);
+}
+
 void trace_write_arguments(struct trace *trace, struct bytes arguments)
 {
     static const unsigned fields[] = {[ARGUMENT_INT] = ANNOTATION_INT,
@@ -97,6 +116,10 @@ static void write_named(struct trace *trace, struct slice_row *row, unsigned typ
     intern(trace, row, INTERNED_EVENT_NAME, slice->name + 1,
            catalog_text(trace->catalog, slice->name));
     // Most slices by far are functions, so those go without a category.
+    if (slice->category == CATEGORY_FUNCTION && !arguments.size) {
+        write_plain(trace->packets, row, ns, type, slice->name + 1);
+        return;
+    }
     if (slice->category != CATEGORY_FUNCTION)
         intern(trace, row, INTERNED_CATEGORY, slice->category,
                slice->category < CATEGORY_SOURCES
@@ -147,12 +170,15 @@ void slice_row_close(struct trace *trace, struct slice_row *row, uint64_t ns,
         trace_has_room(trace)) {
         trace->thinning->slices_kept++;
         write_held_back(trace, row);
-        PACKET (trace->packets, row->sequence) {
-            write_time(out, row, end_ns);
-            PROTO_MESSAGE (out, PACKET_TRACK_EVENT) {
-                proto_number(out, TRACK_EVENT_TYPE, TYPE_END);
-                if (arguments.size)
+        if (!arguments.size) {
+            write_plain(trace->packets, row, end_ns, TYPE_END, 0);
+        } else {
+            PACKET (trace->packets, row->sequence) {
+                write_time(out, row, end_ns);
+                PROTO_MESSAGE (out, PACKET_TRACK_EVENT) {
+                    proto_number(out, TRACK_EVENT_TYPE, TYPE_END);
                     trace_write_arguments(trace, arguments);
+                }
             }
         }
     }
