@@ -12,6 +12,8 @@ _Static_assert(offsetof(struct lanes, lane[0].tail) == LANE_TAIL_OFFSET, "see la
 #define SIGNAL_FRAME_MIN_BYTES 512
 // A block that fills faster than this is followed by a larger one.
 #define BUSY_BLOCK_MS 50
+// Of the largest size. Waking a thread on another processor takes microseconds.
+#define BLOCKS_PER_WAKE 4
 // A thread that others beat to a free block so often gets a new one, beyond the buffer's size.
 #define PATIENT_ATTEMPTS 1000
 #define IDLE_WAITS 5
@@ -113,9 +115,12 @@ bool lane_refill(struct thread *thread, struct lane *lane, size_t bytes)
     arena_ref ref = 0;
     if (session_alive()) {
         unsigned size_class = next_size_class(lane, bytes, ticks_now());
-        if (lane->is_open && lane->size_class > 0)
-            session_wake_recorder();
+        bool is_due = lane->is_open && lane->size_class > 0 &&
+                      (lane->size_class < BLOCK_LARGEST_CLASS ||
+                       ++lane->blocks_filled % BLOCKS_PER_WAKE == 0);
         lane_close(lane);
+        if (is_due)
+            session_wake_recorder();
         ref = obtain_block(size_class, lane != &thread->lanes->lane[LANE_FOR_STACKS]);
         if (ref)
             open_block(thread, lane, ref, size_class);

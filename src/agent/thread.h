@@ -15,7 +15,7 @@ struct lane {
     int64_t left;       // our own copy of the block's, which the program could overwrite
     struct block_tail *tail;
     uint64_t opened_ticks;
-    uint8_t size_class;
+    uint8_t size_class, blocks_filled;
     bool is_open;
 };
 
