@@ -20,7 +20,7 @@ SHAPES = {
     "lock": ("inside", "outside"),
     "sleep": ("nap", "shorter"),
 }
-WAYS = {
+WAYS: dict[str, list[str]] = {
     "functions, perf": [],
     "lines, timers": ["--causal-mode=line", "--sampling-trigger=timer"],
     "lines, perf": ["--causal-mode=line"],

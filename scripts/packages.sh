@@ -8,7 +8,7 @@ TEST_PACKAGES=(g++ gfortran clang libclang-rt-dev musl-tools binutils libcmocka-
     libmpich-dev python3-mpi4py libomp-dev libtrilinos-kokkos-dev libnuma-dev fio strace liburing-dev coz-profiler python3-venv pocl-opencl-icd ocl-icd-opencl-dev chromium golang-go dpkg-dev file tcl procps default-jdk-headless)
 SLOW_TEST_PACKAGES=(git rpm gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user clpeak libamdhip64-dev python3-torch lammps lammps-examples "libpython$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null || echo 3)-testsuite")
 BENCH_PACKAGES=(pocl-opencl-icd ocl-icd-opencl-dev python3 python3-torch strace coz-profiler sqlite3 uftrace linux-perf libclang-cpp-dev openmpi-bin libopenmpi-dev lammps lammps-examples)
-LINT_PACKAGES=(clang-format clang-tidy mypy shellcheck git)
+LINT_PACKAGES=(clang-format clang-tidy mypy shellcheck git libamdhip64-dev)
 export BUILD_PACKAGES TEST_PACKAGES SLOW_TEST_PACKAGES BENCH_PACKAGES LINT_PACKAGES
 
 install_packages() {

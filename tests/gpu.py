@@ -2,6 +2,8 @@
 
 import collections
 
+from harness import conda_prefix
+
 MODES = ["correlation", "flows"]
 Link = collections.namedtuple("Link", "start end delay_ns")
 CORRELATED = """select {} from slice call join args using (arg_set_id)
@@ -11,6 +13,11 @@ DEPENDENT = """select a.name, b.name, b.ts - a.ts from gpu_slice a
     join gpu_slice b on extract_arg(b.arg_set_id, 'waits_for') = extract_arg(a.arg_set_id, 'event_id')"""
 FLOWING = """select a.name, b.name, b.ts - a.ts + {} from flow join slice a on a.id = slice_out
     join slice b on b.id = slice_in where {}"""
+CUDA_PACKAGES = "cuda-cupti-dev cuda-nvtx-dev cuda-nvml-dev cuda-cudart-dev cuda-crt-dev_linux-64 cuda-version=12.9"
+
+
+def cuda_toolkit():
+    return conda_prefix(*CUDA_PACKAGES.split()) / "targets" / "x86_64-linux"
 
 
 def links(run, mode):

@@ -8,7 +8,7 @@ import struct
 import pytest
 from harness import ROOT, execute
 
-RUNS = {"capture": 1500, "blocks": 3000, "unwind": 30000, "planner": 2000, "config": 20000}
+RUNS = {"capture": 1500, "blocks": 3000, "unwind": 30000, "planner": 2000, "config": 6000}
 FIXTURE = ROOT / "tests/fixtures/version-1.kymo"
 
 

@@ -4,17 +4,16 @@ import shutil
 from pathlib import Path
 
 import pytest
-from gpu import MODES, links
+from gpu import MODES, cuda_toolkit, links
 from harness import MS, ROOT, conda_prefix, execute, need
 
 STAND_INS = ROOT / "tests" / "stand_ins"
-CUDA_PACKAGES = "cuda-cupti-dev cuda-nvtx-dev cuda-nvml-dev cuda-cudart-dev cuda-crt-dev_linux-64 cuda-version=12.9"
 SCALE = "scale(float*, int)"
 
 
 @pytest.fixture
 def cuda():
-    return conda_prefix(*CUDA_PACKAGES.split()) / "targets" / "x86_64-linux"
+    return cuda_toolkit()
 
 
 @pytest.fixture

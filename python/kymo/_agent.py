@@ -18,7 +18,7 @@ def load() -> Any:
             return None
         path = os.path.join(os.path.dirname(os.fsdecode(agent[agent.index(b"/") :])), "libkymo-python.so")
         loader = ExtensionFileLoader("kymo._native", path)
-        return loader.create_module(ModuleSpec(loader.name, loader, origin=path))
+        return loader.create_module(ModuleSpec("kymo._native", loader, origin=path))
     except (OSError, ImportError):
         return None
 

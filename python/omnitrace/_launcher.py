@@ -71,8 +71,8 @@ def main(version: str = "") -> None:
     command = words[split + 1 :] if split is not None else [] if has_options else words
     if not command:
         parser.error("name the script to run")
-    for path in filter(None, [command[0], options.setup]):
-        if not os.access(path, os.R_OK):
+    for path in (command[0], options.setup):
+        if path and not os.access(path, os.R_OK):
             parser.error(f"cannot read {path}")
     for name, value in vars(options).items():
         if hasattr(config, name):

@@ -44,8 +44,9 @@ static void print_option(const struct setting *setting)
 
 void manual_print_page(void)
 {
-    puts(".TH KYMO 1 \"\" \"kymo " KYMO_VERSION "\"\n.SH NAME\nkymo \\- profile and trace programs "
-                                                "as they are, with no rebuild\n.SH COMMANDS");
+    printf(".TH KYMO 1 \"\" \"kymo %s\"\n", KYMO_VERSION);
+    puts(
+        ".SH NAME\nkymo \\- profile and trace programs as they are, with no rebuild\n.SH COMMANDS");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         SCOPED_MEMORY char *term = text_format("kymo %s", commands[i].name);
         print_entry(term, commands[i].usage, commands[i].description);

@@ -37,6 +37,7 @@ struct selected_range {
     uint64_t start, end;
 };
 
+// NOLINTNEXTLINE(*Padding): what is only read keeps apart from what is written
 struct causal_page {
     uint64_t delay_ticks;  // that every thread must have had
     uint64_t stream_ticks; // when some thread last used a pipe or a socket

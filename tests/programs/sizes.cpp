@@ -6,7 +6,7 @@
 static volatile long total;
 #define TEN(step) step step step step step step step step step step
 
-APART void large()
+APART void large() // NOLINT(readability-function-size)
 {
     TEN(TEN(TEN(total = total * 3 + 1;)))
 }

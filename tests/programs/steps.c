@@ -9,8 +9,8 @@
 
 #include "work.h"
 
-#define SPIN(steps)                                  \
-    for (unsigned long i_ = steps, x_ = 3; i_; i_--) \
+#define SPIN(steps)                                    \
+    for (unsigned long i_ = (steps), x_ = 3; i_; i_--) \
     __asm__ volatile("imul %0, %0; imul %0, %0; imul %0, %0" : "+r"(x_))
 
 APART static void longer(void)

@@ -82,8 +82,8 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event)
 
 CUptiResult cuptiGetVersion(uint32_t *version)
 {
-    *version = getenv("PRETENDED_VERSION") ? (uint32_t)strtol(getenv("PRETENDED_VERSION"), NULL, 10)
-                                           : CUPTI_API_VERSION;
+    const char *pretended = getenv("PRETENDED_VERSION");
+    *version = pretended ? (uint32_t)strtol(pretended, NULL, 10) : CUPTI_API_VERSION;
     return CUPTI_SUCCESS;
 }
 

@@ -41,11 +41,20 @@ struct evidence {
 };
 
 // In this order. The last leaves out what the others have explained.
-#define RULES(X)                                                                           \
-    X(late_rank)                                                                           \
-    X(contended_lock)                                                                      \
-    X(files) X(starved_consumer) X(imbalance) X(serial_section) X(gpu) X(oversubscription) \
-        X(growing_memory) X(outliers) X(hot_code)
+// clang-format off
+#define RULES(X)        \
+    X(late_rank)        \
+    X(contended_lock)   \
+    X(files)            \
+    X(starved_consumer) \
+    X(imbalance)        \
+    X(serial_section)   \
+    X(gpu)              \
+    X(oversubscription) \
+    X(growing_memory)   \
+    X(outliers)         \
+    X(hot_code)
+// clang-format on
 
 #define RULE_DECLARATION(name) void rule_##name(struct evidence *evidence);
 RULES(RULE_DECLARATION)

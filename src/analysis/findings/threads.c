@@ -117,7 +117,7 @@ static void judge_process(struct evidence *evidence, const worker_thread_vec *th
         main_thread->in_openmp
             ? work.all_ns
             : MIN(work.all_ns, excess(main_thread->life_ns, excess(last_ns, first_ns)));
-    if (100 * serial_ns >= LEAST_SERIAL_PERCENT * evidence->wall_ns &&
+    if (workers && 100 * serial_ns >= LEAST_SERIAL_PERCENT * evidence->wall_ns &&
         serial_ns >= evidence->notable_ns)
         evidence_report(
             evidence, (struct finding){

@@ -125,6 +125,7 @@ static void begin_table(struct listing *listing, const char *kind,
     grid_end_heading(&listing->grid);
 }
 
+// NOLINTBEGIN(*CallAndMessage): there is a cell for each column
 static void add_row(struct listing *listing, const char *const *cells, const char *categories)
 {
     SCOPED_BUFFER(text);
@@ -136,6 +137,7 @@ static void add_row(struct listing *listing, const char *const *cells, const cha
         if (is_shown(listing, &listing->columns[i]))
             grid_put(&listing->grid, "%s", cells[i]);
 }
+// NOLINTEND(*CallAndMessage)
 
 static int first_cell_order(const void *a, const void *b)
 {

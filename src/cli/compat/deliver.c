@@ -201,7 +201,7 @@ static struct error *deliver_experiments(struct delivery *work)
                        *coz_path = path_of_output(work->job, group, "causal",
                                                   omni_text(settings, OMNI_CAUSAL_FILE), "coz");
     bool appends = !omni_on(settings, OMNI_CAUSAL_FILE_RESET);
-    json_error_t failure;
+    json_error_t failure = {0};
     SCOPED_JSON *root =
         appends && access(path, F_OK) == 0 ? json_load_file(path, 0, &failure) : json_object();
     if (!json_is_object(root))

@@ -10,7 +10,7 @@ struct error *output_open_anywhere(struct output *output, const char *path)
 
 struct error *write_json_file(const char *path, const json_t *json)
 {
-    struct output output;
+    struct output output = {0};
     TRY(output_open_anywhere(&output, path));
     json_print(output.file, json);
     return output_close(&output, NULL);
@@ -39,7 +39,7 @@ static void print_element(FILE *out, const char *name, const json_t *json, int d
 
 struct error *write_xml_file(const char *path, const json_t *json)
 {
-    struct output output;
+    struct output output = {0};
     TRY(output_open_anywhere(&output, path));
     fputs("<?xml version=\"1.0\" encoding=\"utf-8\"?>\n", output.file);
     print_element(output.file, "timemory_xml", json, 0);

@@ -92,7 +92,7 @@ static struct error *take(struct flags *flags, struct job *job, const struct fla
     if (attached)
         VEC_PUSH(*values, text_copy(attached));
     while (!attached && values->count - before < (size_t)abs(flag->most) &&
-           is_value(**next, flag->most))
+           is_value(**next, flag->most)) // NOLINT(*CallAndMessage): the words end with NULL
         VEC_PUSH(*values, text_copy(*(*next)++));
     if (values->count - before < flag->least)
         return error_usage("%s needs a value", name);
@@ -140,7 +140,7 @@ static struct error *take_word(struct flags *flags, struct job *job, char ***nex
 
 static void print_help(const struct flags *flags, const struct job *job)
 {
-#define DESCRIPTION(suffix, function, description) text_equal(job->tool, suffix) ? description:
+#define DESCRIPTION(suffix, function, description) text_equal(job->tool, suffix) ? (description):
     const char *brand = job->settings.brand->name;
     printf("[%s-%s] Usage: %s-%s [OPTIONS]%s\n\n%s\n", brand, job->tool, brand, job->tool,
            flags->takes_command ? " -- COMMAND..." : "", COMPAT_TOOLS(DESCRIPTION) "");

@@ -303,8 +303,8 @@ struct error *record_command(struct job *job, const struct target *target,
 {
     if (!omni_on(&job->settings, OMNI_ENABLED))
         return job_become_command(job);
-    if (target->uses_user_library &&
-        !(getenv("LD_PRELOAD") && strstr(getenv("LD_PRELOAD"), "-user.so")))
+    const char *preloaded = getenv("LD_PRELOAD");
+    if (target->uses_user_library && !(preloaded && strstr(preloaded, "-user.so")))
         TRY(preload_user_library(job->settings.brand));
     SCOPED(text_vec_free) text_vec flags = {0};
     TRY(record_prepare(job, target, &flags));

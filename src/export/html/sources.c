@@ -70,8 +70,8 @@ void page_write_sources(FILE *out, const struct profile *profile)
     uint64_t least_ns = profile_cpu_ns(profile) * LEAST_PERMILLE / 1000;
     view_lines(profile, &lines);
     VEC_EACH (row, lines.rows)
-        row->rank = (double)(4 * number_named(&lines, row, "self_ns") +
-                             number_named(&lines, row, "total_ns") / 8);
+        row->rank = (double)(32 * number_named(&lines, row, "self_ns") +
+                             number_named(&lines, row, "total_ns"));
     table_sort_by_rank(&lines);
     VEC_EACH (row, lines.rows) {
         const char *path = cell_named(&lines, row, "file")->text;

@@ -70,7 +70,7 @@ static size_t *measure(const struct grid *grid, size_t most_width)
 
 static void print_rows(FILE *out, const struct grid *grid, const size_t *widths)
 {
-    for (size_t i = 0; i < grid->cells.count; i++) {
+    for (size_t i = 0; grid->columns && i < grid->cells.count; i++) {
         print_cell(out, grid->cells.items[i], widths[i % grid->columns], i < grid->columns);
         if ((i + 1) % grid->columns == 0)
             fputs("|\n", out);

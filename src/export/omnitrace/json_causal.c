@@ -39,7 +39,7 @@ static json_t *experiment_of(const struct catalog *catalog, const struct visits_
     }
     json_int_t period_ns = (json_int_t)(NS_PER_S / MAX(fact_value(catalog, FACT_SAMPLING_HZ), 1)),
                speedup = (json_int_t)item->speedup_pct,
-               length_ns = (json_int_t)(item->duration_ns + item->delay_ns);
+               length_ns = (json_int_t)item->duration_ns + (json_int_t)item->delay_ns;
     return json_pack("{sIsIsIsIsIsIsisIsisIsIsfsIsIsoso}", "index", (json_int_t)first->experiment,
                      "virtual_speedup", speedup, "sampling_period", period_ns, "start_time",
                      (json_int_t)item->start_ns, "end_time", (json_int_t)item->start_ns + length_ns,

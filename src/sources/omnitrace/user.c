@@ -4,14 +4,19 @@
 #include "annotations.h"
 
 // X(name, parameters, arguments)
-#define CALLBACKS(X)                                                                             \
-    X(start_trace, (void), ())                                                                   \
-    X(stop_trace, (void), ()) X(start_thread_trace, (void), ()) X(stop_thread_trace, (void), ()) \
-        X(push_region, (const char *name), (name)) X(pop_region, (const char *name), (name))     \
-            X(progress, (const char *name), (name))                                              \
-                X(push_annotated_region, ANNOTATED, (name, annotations, count))                  \
-                    X(pop_annotated_region, ANNOTATED, (name, annotations, count))               \
-                        X(annotated_progress, ANNOTATED, (name, annotations, count))
+// clang-format off
+#define CALLBACKS(X)                                                \
+    X(start_trace, (void), ())                                      \
+    X(stop_trace, (void), ())                                       \
+    X(start_thread_trace, (void), ())                               \
+    X(stop_thread_trace, (void), ())                                \
+    X(push_region, (const char *name), (name))                      \
+    X(pop_region, (const char *name), (name))                       \
+    X(progress, (const char *name), (name))                         \
+    X(push_annotated_region, ANNOTATED, (name, annotations, count)) \
+    X(pop_annotated_region, ANNOTATED, (name, annotations, count))  \
+    X(annotated_progress, ANNOTATED, (name, annotations, count))
+// clang-format on
 #define ANNOTATED (const char *name, omnitrace_annotation_t *annotations, size_t count)
 
 static omnitrace_user_callbacks_t table;

@@ -4,7 +4,7 @@
 #include "agent/hook.h"
 #include "sources/tools/tools.h"
 
-#define FOR_GPU .wanted = &agent.options.gpu
+#define FOR_GPU .wanted = (&agent.options.gpu)
 #define IN_HIP .modules = "libamdhip64\0", FOR_GPU
 
 // False if it should be asked again.
