@@ -63,11 +63,7 @@ def build(shared_folder):
 
 @pytest.fixture
 def kymo(build_folder, tmp_path, monkeypatch):
-    for name in [
-        name
-        for name in os.environ
-        if name.startswith(("KYMO_", "OMNITRACE_", "ROCPROFSYS_")) and name != "KYMO_TOOL_CACHE"
-    ]:
+    for name in [name for name in os.environ if name.startswith(("KYMO_", "OMNITRACE_", "ROCPROFSYS_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("KYMO_CACHE_FOLDER", str(tmp_path / "cache"))
     # The recorder has no standard error, so in a sanitized build its reports go to files.

@@ -1,11 +1,11 @@
 """Unpacks Debian's packages of another suite or processor into a private folder. Nothing is installed."""
 
-from harness import execute, lacking, need, tool_cache
+from harness import TOOL_CACHE, execute, lacking, need
 
 
 def unpacked(suite, architecture, *packages):
     need("apt-get", "dpkg")
-    top = tool_cache() / "-".join([suite, architecture, *packages])
+    top = TOOL_CACHE / "-".join([suite, architecture, *packages])
     if (top / "unpacked").exists():
         return top / "root"
     mirrors = execute(["apt-get", "indextargets", "--format", "$(REPO_URI)"]).stdout.split()

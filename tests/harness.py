@@ -13,6 +13,9 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAMS = ROOT / "tests" / "programs"
+# Where downloads are kept. The variable is taken out of each test's environment, since it is not one of kymo's.
+CACHE_HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+TOOL_CACHE = Path(os.environ.get("KYMO_TOOL_CACHE") or CACHE_HOME / "kymo-tools")
 TIMEOUT_S = 120
 MS = 1_000_000
 
@@ -39,16 +42,15 @@ def execute(command, **options):
     return subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace", **options)
 
 
-def tool_cache():
-    """Where perfetto-sql keeps what it downloads."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("KYMO_TOOL_CACHE") or home / "kymo-tools")
+def perfetto_sql(*arguments):
+    command = [ROOT / "tests/tools/perfetto-sql", *arguments]
+    return execute(command, env={"KYMO_TOOL_CACHE": str(TOOL_CACHE)}, timeout=600)
 
 
 def conda_prefix(*packages):
     """Installs them from conda-forge once."""
     need("micromamba")
-    cache = tool_cache()
+    cache = TOOL_CACHE
     prefix = cache / "+".join(packages).replace("=", "-")
     cache.mkdir(parents=True, exist_ok=True)
     with open(cache / "lock", "w") as lock:
@@ -139,7 +141,7 @@ class Run:
         need("node", "micromamba")
         trace = trace or self.export(self.folder / "full.pftrace")
         separated = [part for query in queries for part in (query, "select '----'")]
-        result = execute([ROOT / "tests/tools/perfetto-sql", "--check", "--no-header", trace, *separated], timeout=600)
+        result = perfetto_sql("--check", "--no-header", trace, *separated)
         assert result.returncode == 0, result.stderr
         parts = result.stdout.split("----\n")[:-1]
         return [[tuple(map(typed, line.split("\t"))) for line in part.splitlines() if line] for part in parts]

@@ -18,6 +18,7 @@ SAVED_AS = {
     "UTF-16": lambda lines: "\r\n".join(lines).encode("utf-16"),
     "UTF-16 without a mark": lambda lines: "\n".join(lines).encode("utf-16-be"),
     "tabs": lambda lines: "\n".join("\t" + line.replace(" = ", "\t=\t") + "\t" for line in lines).encode(),
+    "no-break spaces": lambda lines: "\n".join(lines).replace(" = ", "\xa0=\xa0").encode(),
     "comments": lambda lines: "\n".join(f"# it's so\n{line} #as it's agreed" for line in lines).encode(),
     "quotes": lambda lines: "\n".join(
         line.replace("= ", f"= {quote}") + quote for line, quote in zip(lines, "'\"")
@@ -43,7 +44,7 @@ def test_files_as_people_save_them(omni, way):
     found = values(omni, config_file=path)
     assert (found["SAMPLING_FREQ"], found["OUTPUT_PREFIX"]) == ("77", "my größe/")
     path.write_bytes(SAVED_AS[way]([line.replace("output_prefix", "output") for line in LINES]))
-    rows = json.loads(omni.kymo("avail", "--format", "json", env={"KYMO_CONFIG_FILE": str(path)}).stdout)
+    rows = json.loads(omni.kymo("avail", "--format", "json", "-c", path).stdout)
     assert {("sampling-freq", "77"), ("output", "my größe/")} <= {(row["name"], row["value"]) for row in rows}
 
 

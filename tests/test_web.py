@@ -7,7 +7,7 @@ import signal
 
 import pytest
 from browser import drive
-from harness import ROOT, assert_refused, execute, need
+from harness import assert_refused, execute, need, perfetto_sql
 
 
 def page_of(run):
@@ -64,7 +64,7 @@ def test_hundred_million_events(kymo, build):
 @pytest.mark.slow
 def test_one_click_opens_perfetto(kymo, build):
     run = kymo.record(build("regions.c"))
-    folder = execute([ROOT / "tests/tools/perfetto-sql", "--ui-dir"], timeout=600).stdout.strip()
+    folder = perfetto_sql("--ui-dir").stdout.strip()
     assert "regions" in drive("perfetto", page_of(run), run.export(run.folder / "trace"), folder)["title"]
 
 

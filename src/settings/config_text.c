@@ -11,6 +11,7 @@
 
 #define LARGEST_BYTES (4 * MIB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 // Without a mark, a zero in the first character tells.
 static const char *wide_encoding(struct bytes content)
@@ -46,9 +47,16 @@ struct error *config_text_decode(struct bytes content, const char *path, char **
     from += text_after(from, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     char *to = *text = alloc_zeroed(plain.count + 1, 1);
     int line = 1;
-    for (; *from; from++) {
+    for (bool has_quote = false; *from; from++) {
+        // Text that was copied from a web page has these between its words.
+        if (!has_quote && text_after(from, NO_BREAK_SPACE)) {
+            from++;
+            *to++ = ' ';
+            continue;
+        }
         from += from[0] == '\r' && from[1] == '\n';
         *to = (char)(*from == '\r' ? '\n' : *from);
+        has_quote = *to != '\n' && (has_quote || *to == '"' || *to == '\'');
         line += *to++ == '\n';
     }
     if (from < end)

@@ -7,7 +7,7 @@
 #define SETTINGS(X) \
     X(TEXT, output, "output", "o", FOR_RECORDING | FOR_EXPERIMENTING | FOR_WRITING | FOR_MERGING | FOR_COMPARING | COMMON, "", "PATH", \
       "the run's folder; by default a new one under kymo-output/") \
-    X(TEXT, config_file, "config-file", "c", FOR_RECORDING | FOR_REWRITING, "", "FILE", \
+    X(TEXT, config_file, "config-file", "c", FOR_SELECTING | FOR_LISTING, "", "FILE", \
       "read settings from this file") \
     X(COUNT, sampling_freq, "sampling-freq", "f", FOR_RECORDING | COMMON, "250", "HZ", \
       "stack samples per second of CPU time; 0 turns sampling off") \

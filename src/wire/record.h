@@ -52,7 +52,6 @@ enum record_kind {
 #define RECORD_KIND_BITS 4
 #define RECORD_FIELD_MASK ((UINT64_C(1) << 48) - 1)
 #define RECORD_BYTES UINT64_C(16)
-#define RECORD_MAX_PAYLOAD_BYTES (60 * KIB)
 #define RECORD_MAX_FRAMES 7000u
 
 // Addresses and clock readings keep their low 48 bits; the recorder completes the time.

@@ -6,7 +6,8 @@
 static volatile long total;
 #define TEN(step) step step step step step step step step step step
 
-APART void large() // NOLINT(readability-function-size)
+// NOLINTNEXTLINE(readability-function-size)
+APART void large()
 {
     TEN(TEN(TEN(total = total * 3 + 1;)))
 }
