@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import shutil
+import subprocess
 import time
 from functools import partial
 from pathlib import Path
-from typing import Callable
 
 from commands import CALLS, DEFAULTS, KYMO, SQLITE, TRACE, UFTRACE, build_calls, figure_of, lammps_melt
 from measure import OUTPUT, compare, run
@@ -52,14 +53,12 @@ def scaling(rounds: int) -> None:
 
 
 def finish(rounds: int) -> None:
-    def tail_s(command: list[object]) -> float:
-        minute = 'while [ $SECONDS -lt 60 ]; do "$@" >/dev/null; done; date +%s.%N'
-        start_s = time.time()
-        outcome = run([*DEFAULTS, "--", "bash", "-c", minute, "bash", *command])
-        return start_s + outcome.wall_s - float(outcome.stdout)
-
-    contenders: dict[str, Callable[[], float]] = {
-        "sqlite3": lambda: tail_s([*SQLITE]),
-        "LAMMPS on two ranks": lambda: tail_s(lammps_melt()),
-    }
-    compare("From the end of a one-minute run until summary and exports are done", "s", 1, contenders)
+    minute = 'while [ $SECONDS -lt 60 ]; do "$@" >/dev/null; done; echo ended >&2'
+    print("\nFrom the end of a one-minute run (s; one run, to the summary and to the end of the exports)")
+    for name, command in {"sqlite3": [*SQLITE], "LAMMPS on two ranks": lammps_melt()}.items():
+        shutil.rmtree(OUTPUT, ignore_errors=True)
+        words = [str(word) for word in (*DEFAULTS, "--", "bash", "-c", minute, "bash", *command)]
+        with subprocess.Popen(words, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+            seen_s = {line[:5]: time.perf_counter() for line in process.stderr or []}
+        end_s = time.perf_counter()
+        print(f"  {name:<44}{seen_s['more:'] - seen_s['ended']:>10.2f}{end_s - seen_s['ended']:>10.2f}", flush=True)

@@ -148,12 +148,15 @@ static unsigned glibc_minor_version(void)
     return minor;
 }
 
-static bool hook_applies(const struct hook *hook, const char *file_name)
+static bool hook_is_sought(const struct hook *hook)
 {
-    if (hook->address || (hook->wanted && !*hook->wanted) ||
-        (hook->until_glibc && glibc_minor_version() >= hook->until_glibc))
-        return false;
-    for (const char *prefix = hook->modules; *prefix; prefix += text_length(prefix) + 1)
+    return !hook->address && (!hook->wanted || *hook->wanted) &&
+           (!hook->until_glibc || glibc_minor_version() < hook->until_glibc);
+}
+
+static bool has_any_prefix(const char *file_name, const char *prefixes)
+{
+    for (const char *prefix = prefixes; *prefix; prefix += text_length(prefix) + 1)
         if (text_after(file_name, prefix))
             return true;
     return false;
@@ -165,8 +168,12 @@ static void ask_for_plan(struct module *module)
         module->identity.flags & MODULE_MAIN ? MAIN_PROGRAM : text_base_name(module->name);
     size_t count = MIN((size_t)(__stop_hooks - __start_hooks), MAX_HOOKS),
            text_bytes = text_length(module->name) + 1;
+    const char *prefixes = NULL; // neighbours mostly have the same
+    bool is_there = false;
     for (size_t i = 0; i < count; i++) {
-        if (hook_applies(__start_hooks[i], file_name)) {
+        if (__start_hooks[i]->modules != prefixes)
+            is_there = has_any_prefix(file_name, prefixes = __start_hooks[i]->modules);
+        if (is_there && hook_is_sought(__start_hooks[i])) {
             module->hooks_asked[i / 64] |= UINT64_C(1) << i % 64;
             text_bytes += sizeof HOOK_REPLACE + text_length(__start_hooks[i]->name) + 1;
         }

@@ -46,7 +46,7 @@ void *memory_wiped_on_fork(size_t size)
 }
 
 // The kernel reads the new mask before it rejects the operation, so the error tells them apart.
-static bool is_readable(uint64_t address)
+bool memory_is_readable(uint64_t address)
 {
     uint64_t word = ALIGN_DOWN(address, 8);
     return word && SYS(rt_sigprocmask, -1, word, 0, 8) == -EINVAL;
@@ -60,7 +60,8 @@ bool memory_read_safely(void *to, uint64_t address, size_t size)
         return copied == (long)size;
 
     // Containers often forbid that call.
-    if (size > CPU_PAGE_BYTES || !is_readable(address) || !is_readable(address + size - 1))
+    if (size > CPU_PAGE_BYTES || !memory_is_readable(address) ||
+        !memory_is_readable(address + size - 1))
         return false;
     memcpy(to, (const void *)address, size);
     return true;

@@ -10,5 +10,6 @@ __attribute__((visibility("hidden"))) int memcmp(const void *left, const void *r
 // Memory that a forked child sees as zeros, however it was forked. NULL on failure.
 void *memory_wiped_on_fork(size_t size);
 
+bool memory_is_readable(uint64_t address);
 // Copies from any address of this process; false where that would fault.
 bool memory_read_safely(void *to, uint64_t address, size_t size);

@@ -13,7 +13,7 @@ struct replay {
     uint64_t settled_ns; // it has all events before this
 };
 
-static void (*progress_watcher)(double share);
+static __thread void (*progress_watcher)(double share);
 
 void replay_watch(void (*watcher)(double share))
 {

@@ -8,5 +8,5 @@ void capture_replay(struct capture *capture, struct event_sink sink);
 // the run's clock. There is a sink for each; one without `take` leaves its capture out.
 void run_replay(capture_vec *run, const struct event_sink *sinks);
 
-// Has `watcher` told now and then what share of a replay is done, and 1 at its end.
+// Has `watcher` told now and then what share of a replay on this thread is done, and 1 at its end.
 void replay_watch(void (*watcher)(double share));

@@ -5,6 +5,7 @@
 #include "analysis/causal.h"
 #include "analysis/mpi.h"
 #include "analysis/views.h"
+#include "base/parallel.h"
 #include "cli/commands.h"
 #include "cli/placement.h"
 #include "cli/progress.h"
@@ -102,25 +103,42 @@ static struct error *summarize(struct export_job *job, const char *folder, bool 
     return NULL;
 }
 
-static struct error *export_beside(const struct exporter *exporter, struct export_job *job,
-                                   const char *folder, bool with_summary)
+struct export_result {
+    const struct exporter *exporter;
+    char *path, *remark;
+    struct error *error;
+};
+
+struct delivery {
+    const struct settings *settings;
+    const char *folder;
+    bool with_summary;
+    VEC(struct export_result) results;
+};
+
+static void export_beside(struct export_result *result, struct export_job *job, const char *folder)
 {
-    const struct settings *settings = job->settings;
+    const struct exporter *exporter = result->exporter;
     bool is_log = exporter->write == export_sdlprof;
-    SCOPED_MEMORY char *path =
+    result->path =
         is_log ? sdlprof_log_path(job, folder) : text_format("%s/%s", folder, exporter->file_name);
-    TRY(is_log ? exporter_append(exporter, job, path) : exporter_write(exporter, job, path));
-    if (with_summary)
-        fprintf(stderr, "wrote: %s, %s\n", path, exporter->description);
-    if (job->remark && with_summary)
-        fprintf(stderr, "       %s\n", job->remark);
-    else if (job->remark && !settings->summary_only)
-        complain("%s: %s", path, job->remark);
-    if (job->remark && !settings->summary_only && !is_log)
-        fprintf(stderr, "       for all of it: kymo export %s --format %s -o FILE\n", folder,
-                exporter->name);
-    free(EXCHANGE(job->remark, NULL));
-    return NULL;
+    result->error = (is_log ? exporter_append : exporter_write)(exporter, job, result->path);
+    result->remark = EXCHANGE(job->remark, NULL);
+}
+
+static void tell_result(const struct delivery *delivery, const struct export_result *result)
+{
+    const struct exporter *exporter = result->exporter;
+    bool has_timeline = !delivery->settings->summary_only;
+    if (delivery->with_summary)
+        fprintf(stderr, "wrote: %s, %s\n", result->path, exporter->description);
+    if (result->remark && delivery->with_summary)
+        fprintf(stderr, "       %s\n", result->remark);
+    else if (result->remark && has_timeline)
+        complain("%s: %s", result->path, result->remark);
+    if (result->remark && has_timeline && exporter->write != export_sdlprof)
+        fprintf(stderr, "       for all of it: kymo export %s --format %s -o FILE\n",
+                delivery->folder, exporter->name);
 }
 
 static bool report_failure(struct error *error)
@@ -129,6 +147,37 @@ static bool report_failure(struct error *error)
         complain("%s", error->message);
     error_free(error);
     return error;
+}
+
+// The timeline needs none of the sums that all else shares, so it is made beside them.
+enum { SHARE_SUMS, SHARE_TIMELINE };
+
+static size_t share_of(const struct export_result *result)
+{
+    return result->exporter->write == export_perfetto ? SHARE_TIMELINE : SHARE_SUMS;
+}
+
+static void deliver_share(void *context, size_t share)
+{
+    const struct delivery *delivery = context;
+    SCOPED(run_close) capture_vec run = {0};
+    SCOPED(export_job_free)
+    struct export_job job = {&run, delivery->settings,
+                             .budget_bytes = delivery->settings->export_budget};
+    if (share == SHARE_SUMS && delivery->with_summary)
+        progress_show_on_terminal();
+    struct error *error = run_open(&run, delivery->folder);
+    // Both meet the same failure, and one tells it.
+    if (error && share != SHARE_SUMS) {
+        error_free(error);
+        return;
+    }
+    if (share == SHARE_SUMS &&
+        report_failure(error ? error : summarize(&job, delivery->folder, delivery->with_summary)))
+        return;
+    VEC_EACH (result, delivery->results)
+        if (share_of(result) == share)
+            export_beside(result, &job, delivery->folder);
 }
 
 void results_deliver(const struct settings *settings, const char *folder, bool with_summary)
@@ -142,15 +191,21 @@ void results_deliver(const struct settings *settings, const char *folder, bool w
         return;
     }
     exporter_vec list = {0};
-    SCOPED(run_close) capture_vec run = {0};
-    SCOPED(export_job_free)
-    struct export_job job = {&run, settings, .budget_bytes = settings->export_budget};
-    if (with_summary)
-        progress_show_on_terminal();
-    if (!report_failure(run_open(&run, folder)) &&
-        !report_failure(summarize(&job, folder, with_summary)) &&
-        !report_failure(list_exporters(settings, &list)))
-        VEC_EACH (exporter, list)
-            report_failure(export_beside(*exporter, &job, folder, with_summary));
+    struct delivery delivery = {settings, folder, with_summary};
+    size_t shares = 1;
+    if (!report_failure(list_exporters(settings, &list))) {
+        VEC_EACH (exporter, list) {
+            VEC_PUSH(delivery.results, {*exporter});
+            shares = MAX(shares, share_of(&VEC_LAST(delivery.results)) + 1);
+        }
+    }
+    parallel_for(shares, deliver_share, &delivery);
+    VEC_EACH (result, delivery.results) {
+        if (result->path && !report_failure(result->error))
+            tell_result(&delivery, result);
+        free(result->path);
+        free(result->remark);
+    }
+    VEC_FREE(delivery.results);
     VEC_FREE(list);
 }

@@ -12,6 +12,8 @@
 #include "export/perfetto/slices.h"
 
 #define MAX_ATTEMPTS 6
+#define TYPICAL_EVENT_BYTES 12
+#define TRIAL_PARTS 8
 
 struct thread_rows {
     struct slice_row calls, chart;
@@ -142,7 +144,6 @@ static uint64_t write_trace(struct export_job *job, const struct filter *filters
     struct packets packets;
     packets_open(&packets, job->out);
     VEC_EACH (capture, *job->run) {
-
         write_capture(
             (struct trace){
                 &packets, thinning, &capture->catalog, &filters[capture - job->run->items],
@@ -167,7 +168,7 @@ static struct thinning thin_further(const struct thinning *last, uint64_t writte
                                     int attempt)
 {
     double room = (double)(last->slices_kept + last->points_kept) * (double)last->budget_bytes /
-                  (double)written_bytes * (attempt ? 0.6 : 0.8);
+                  (double)written_bytes * (attempt > 0 ? 0.6 : 0.8);
     double room_for_points = MAX(MAX(room / 2, room - (double)slice_total(last)), 1);
     struct thinning next = {
         .point_step = MAX(last->point_step, 1 + (uint64_t)((double)last->points / room_for_points)),
@@ -203,11 +204,19 @@ struct error *export_perfetto(struct export_job *job)
     struct filter *filters;
     struct error *error = filters_make(&filters, job->run, job->settings);
     clocks_align(job->run);
-    struct thinning thinning = {.point_step = 1, .budget_bytes = job->budget_bytes};
-    for (int attempt = 0; !error; attempt++) {
+    uint64_t events = 0;
+    VEC_EACH (capture, *job->run)
+        events += fact_value(&capture->catalog, FACT_EVENTS);
+    // Where it is unlikely to fit, a small part is enough to learn how much will.
+    bool is_trial = job->budget_bytes && events * TYPICAL_EVENT_BYTES > job->budget_bytes;
+    struct thinning thinning = {.point_step = 1,
+                                .budget_bytes =
+                                    job->budget_bytes / (is_trial ? TRIAL_PARTS : 1) + is_trial};
+    for (int attempt = -is_trial; !error; attempt++) {
         uint64_t written_bytes = write_trace(job, filters, &thinning);
-        if (!job->budget_bytes || written_bytes <= job->budget_bytes)
+        if (!job->budget_bytes || (!thinning.overflowed && written_bytes <= job->budget_bytes))
             break;
+        thinning.budget_bytes = job->budget_bytes;
         thinning = thin_further(&thinning, written_bytes, attempt);
         if (attempt == MAX_ATTEMPTS)
             error = error_new("the trace does not fit in --export-budget (%s)",

@@ -49,13 +49,10 @@ static const char *text_for(const struct metadata_call *call, char role)
 {
     const char *text = (const char *)word_or(call, role, 0);
     int error = call->io.error;
-    char first;
     if (!text || !error || (error == ENOENT && role == 'p'))
         return text;
-    return error != EFAULT && error != ENAMETOOLONG &&
-                   memory_read_safely(&first, (uintptr_t)text, 1)
-               ? text
-               : NULL;
+    return error != EFAULT && error != ENAMETOOLONG && memory_is_readable((uintptr_t)text) ? text
+                                                                                           : NULL;
 }
 
 static struct wire_tally *file_named(const struct metadata_call *call, char folder_role,
