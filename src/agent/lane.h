@@ -30,13 +30,18 @@ static ALWAYS_INLINE struct record *lane_reserve(struct thread *thread, struct l
     return (struct record *)((char *)lane->tail + lane->left);
 }
 
-static ALWAYS_INLINE void lane_commit(struct lane *lane, size_t bytes)
+static ALWAYS_INLINE void lane_commit_at(struct lane *lane, struct block_tail *tail, int64_t left)
 {
     SIGNAL_FENCE();
-    lane->left += (int64_t)bytes;
-    STORE(lane->tail->left, lane->left);
+    lane->left = left;
+    STORE(tail->left, left);
     SIGNAL_FENCE();
     lane->owner_sp = 0;
+}
+
+static ALWAYS_INLINE void lane_commit(struct lane *lane, size_t bytes)
+{
+    lane_commit_at(lane, lane->tail, lane->left + (int64_t)bytes);
 }
 
 static inline size_t record_bytes_for(size_t payload_bytes)

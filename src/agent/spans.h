@@ -43,7 +43,7 @@ static ALWAYS_INLINE void emit_bare(struct thread *thread, enum record_kind kind
     struct record *record = lane ? lane_reserve(thread, lane, RECORD_BYTES) : NULL;
     if (!record)
         return;
-    *record = record_make(kind, name, 0, ticks);
+    record_store_bare(record, kind, name, ticks);
     lane_commit(lane, RECORD_BYTES);
 }
 

@@ -70,6 +70,15 @@ static inline struct record record_make(enum record_kind kind, uint32_t id, uint
                            (uint16_t)(detail >> 32), (uint32_t)ticks, (uint16_t)(ticks >> 32)};
 }
 
+// One without a detail, in two stores.
+static ALWAYS_INLINE void record_store_bare(void *place, enum record_kind kind, uint32_t id,
+                                            uint64_t ticks)
+{
+    typedef uint64_t __attribute__((may_alias)) word;
+    ((word *)place)[0] = id << RECORD_KIND_BITS | kind;
+    ((word *)place)[1] = ticks << 16;
+}
+
 static inline enum record_kind record_kind(const struct record *record)
 {
     return (enum record_kind)(record->tag & ((1 << RECORD_KIND_BITS) - 1));

@@ -8,17 +8,25 @@
 #define APART __attribute__((noipa, optimize("no-optimize-sibling-calls")))
 #endif
 
-static inline __attribute__((always_inline)) long thread_cpu_us(void)
+static inline __attribute__((always_inline)) long clock_us(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-// A macro, so that the time is the function's own, on the line where it is used.
-#define BURN_MS(ms)                                                           \
-    for (long end_ = thread_cpu_us() + 1000L * (ms); thread_cpu_us() < end_;) \
-        for (volatile int i_ = 0; i_ < 100000; i_ = i_ + 1)
+static inline __attribute__((always_inline)) long thread_cpu_us(void)
+{
+    return clock_us(CLOCK_THREAD_CPUTIME_ID);
+}
+
+// A macro, so that the time is the function's own, on the line where it is used. It seldom reads
+// its CPU time: that lets a busy kernel switch threads just before each tick, and so before each
+// sample.
+#define BURN_MS(ms)                                                                                \
+    for (long end_ = thread_cpu_us() + 1000L * (ms), left_; (left_ = end_ - thread_cpu_us()) > 0;) \
+        for (long until_ = clock_us(CLOCK_MONOTONIC) + left_; clock_us(CLOCK_MONOTONIC) < until_;) \
+            for (volatile int i_ = 0; i_ < 100000; i_ = i_ + 1)
 
 static inline __attribute__((always_inline)) void sleep_ms(long ms)
 {

@@ -74,12 +74,14 @@ static ALWAYS_INLINE bool emit_quickly(enum record_kind kind, const char *text)
         return false;
     lane->owner_sp = cpu_stack_pointer();
     SIGNAL_FENCE();
-    if (UNLIKELY(!lane->left)) {
+    int64_t left = lane->left;
+    if (UNLIKELY(!left)) {
         lane->owner_sp = 0;
         return false;
     }
-    *(struct record *)((char *)lane->tail + lane->left) = record_make(kind, name, 0, cpu_cycles());
-    lane_commit(lane, RECORD_BYTES);
+    struct block_tail *tail = lane->tail;
+    record_store_bare((char *)tail + left, kind, name, cpu_cycles());
+    lane_commit_at(lane, tail, left + (int64_t)RECORD_BYTES);
     return true;
 }
 
