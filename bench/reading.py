@@ -55,7 +55,8 @@ def scaling(rounds: int) -> None:
 def finish(rounds: int) -> None:
     minute = 'while [ $SECONDS -lt 60 ]; do "$@" >/dev/null; done; echo ended >&2'
     print("\nFrom the end of a one-minute run (s; one run, to the summary and to the end of the exports)")
-    for name, command in {"sqlite3": [*SQLITE], "LAMMPS on two ranks": lammps_melt()}.items():
+    programs: dict[str, list[object]] = {"sqlite3": [*SQLITE], "LAMMPS on two ranks": lammps_melt()}
+    for name, command in programs.items():
         shutil.rmtree(OUTPUT, ignore_errors=True)
         words = [str(word) for word in (*DEFAULTS, "--", "bash", "-c", minute, "bash", *command)]
         with subprocess.Popen(words, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
