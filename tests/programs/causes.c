@@ -173,6 +173,59 @@ static void serial_between_regions(void)
     compute(150);
 }
 
+static void run_beside_main(void *(*body)(void *))
+{
+    pthread_t helper;
+    pthread_create(&helper, NULL, body, &(long){1});
+    body(&(long){0});
+    pthread_join(helper, NULL);
+}
+
+static void main_does_most(void)
+{
+    run_beside_main(do_share);
+}
+
+static pthread_barrier_t step_done;
+
+static void *take_uneven_steps(void *number)
+{
+    for (int step = 0; step < 10; step++) {
+        compute(is_healthy ? 30 : *(long *)number ? 10 : 50);
+        pthread_barrier_wait(&step_done);
+    }
+    return NULL;
+}
+
+static void late_at_barrier(void)
+{
+    pthread_barrier_init(&step_done, NULL, 2);
+    run_beside_main(take_uneven_steps);
+}
+
+APART static void check_result(void)
+{
+    BURN_MS(is_healthy ? 0 : 30);
+}
+
+static void *take_checked_steps(void *number)
+{
+    for (int step = 0; step < 10; step++) {
+        compute(20);
+        pthread_barrier_wait(&step_done);
+        if (*(long *)number)
+            check_result();
+        pthread_barrier_wait(&step_done);
+    }
+    return NULL;
+}
+
+static void serial_between_barriers(void)
+{
+    pthread_barrier_init(&step_done, NULL, 2);
+    run_threads(2, take_checked_steps);
+}
+
 static void oversubscription(void)
 {
     run_threads(is_healthy ? 1 : 4, do_equal_share);
@@ -220,6 +273,9 @@ int main(int count, char **words)
     WAY(region_imbalance)
     WAY(serial_section)
     WAY(serial_between_regions)
+    WAY(main_does_most)
+    WAY(late_at_barrier)
+    WAY(serial_between_barriers)
     WAY(oversubscription)
     WAY(growing_memory)
     WAY(outlier_call)

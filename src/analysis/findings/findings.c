@@ -30,6 +30,8 @@ static void classify_wait(const struct profile *profile, const id_vec *functions
         if (!function_is_runtime(function))
             break;
         sampled->awaits_others |= has_any(function->name, for_others);
+        sampled->at_barrier |=
+            strstr(function->name, "barrier") && !sampled->in_mpi && !sampled->in_openmp;
         sampled->awaits_work |= has_any(function->name, for_work) ||
                                 (text_equal(function->name, "read") && i + 1 == functions->count);
     }
@@ -122,10 +124,16 @@ worker_thread_vec evidence_threads(const struct evidence *evidence)
         thread->cpu_ns += stack->cpu_ns;
         thread->blocked_ns += stack->blocked_ns;
         thread->awaited_work_ns += stack->awaits_work ? stack->blocked_ns : 0;
+        thread->barrier_ns += stack->at_barrier ? stack->blocked_ns : 0;
         thread->root = thread->root ? thread->root : stack->root;
         thread->in_openmp |= stack->in_openmp;
     }
     return threads;
+}
+
+uint64_t work_of_thread(const struct sampled *stack, UNUSED uint32_t *function, const void *context)
+{
+    return stack_is_of(stack, context) ? stack->cpu_ns : 0;
 }
 
 // Time that is spread over threads which run side by side counts once.
@@ -143,6 +151,14 @@ double evidence_percent(const struct evidence *evidence, uint64_t ns)
 
 void evidence_report(struct evidence *evidence, struct finding finding)
 {
+    VEC_EACH (known, evidence->findings) {
+        if (text_equal(known->kind, finding.kind) && text_equal(known->subject, finding.subject) &&
+            known->function == finding.function) {
+            free(finding.subject);
+            free(finding.message);
+            return;
+        }
+    }
     finding.cost_ns = MIN(finding.cost_ns, evidence->wall_ns);
     VEC_PUSH(evidence->findings, finding);
 }

@@ -3,6 +3,10 @@
 #pragma once
 #include "analysis/profile.h"
 
+#define IMBALANCE_ADVICE \
+    "Divide the work more evenly, or hand it out in small pieces as threads become free."
+#define SERIAL_ADVICE "Make that part parallel too: no number of threads will shorten it."
+
 // Time that threads spent in something.
 struct spent {
     uint64_t total_ns, most_ns; // of all threads, and of the one with most
@@ -21,6 +25,7 @@ struct sampled {
     bool in_mpi, in_openmp;
     bool awaits_work;   // if blocked: on a queue, a pipe or a socket
     bool awaits_others; // on those, or on a lock, a barrier or a child
+    bool at_barrier;    // one that is neither MPI's nor OpenMP's
 };
 
 struct finding {
@@ -47,6 +52,7 @@ struct evidence {
     X(contended_lock)   \
     X(files)            \
     X(starved_consumer) \
+    X(barrier)          \
     X(imbalance)        \
     X(serial_section)   \
     X(gpu)              \
@@ -59,7 +65,7 @@ struct evidence {
 #define RULE_DECLARATION(name) void rule_##name(struct evidence *evidence);
 RULES(RULE_DECLARATION)
 
-// Takes over its texts.
+// Takes over its texts. Of two about the same thing, the first stands.
 void evidence_report(struct evidence *evidence, struct finding finding);
 // How much of the wall time that is.
 uint64_t evidence_wall_share(const struct evidence *evidence, struct spent spent);
@@ -92,7 +98,7 @@ struct worker_thread {
     const struct profile_part *part;
     uint32_t id;
     const struct track_item *track;
-    uint64_t life_ns, cpu_ns, blocked_ns, awaited_work_ns;
+    uint64_t life_ns, cpu_ns, blocked_ns, awaited_work_ns, barrier_ns;
     uint32_t root;
     bool in_openmp;
 };
@@ -100,3 +106,21 @@ typedef VEC(struct worker_thread) worker_thread_vec;
 
 // The caller frees them.
 worker_thread_vec evidence_threads(const struct evidence *evidence);
+// Its context is a worker_thread.
+stack_measure work_of_thread;
+
+static inline bool stack_is_of(const struct sampled *stack, const struct worker_thread *thread)
+{
+    return stack->part == thread->part && stack->track == thread->id;
+}
+
+static inline bool is_main_thread(const struct worker_thread *thread)
+{
+    return thread->track->tid == thread->track->pid;
+}
+
+static inline bool threads_share_process(const struct worker_thread *a,
+                                         const struct worker_thread *b)
+{
+    return a->part == b->part && a->track->parent == b->track->parent;
+}

@@ -10,30 +10,24 @@
 // One that only hands out work does next to nothing itself, and helper threads are meant to wait.
 static bool could_be_starved(const struct evidence *evidence, const struct worker_thread *thread)
 {
-    bool is_main = thread->track->tid == thread->track->pid;
     return 100 * thread->awaited_work_ns >= LEAST_WAIT_PERCENT * evidence->wall_ns &&
            thread->track->voluntary_switches >= LEAST_WAKE_UPS &&
            100 * thread->cpu_ns >=
-               (is_main ? LEAST_WORK_PERCENT : LEAST_WORK_PERCENT_OF_OTHER_THREAD) *
+               (is_main_thread(thread) ? LEAST_WORK_PERCENT : LEAST_WORK_PERCENT_OF_OTHER_THREAD) *
                    evidence->wall_ns;
-}
-
-static bool is_of(const struct sampled *stack, const struct worker_thread *thread)
-{
-    return stack->part == thread->part && stack->track == thread->id;
 }
 
 static uint64_t own_waiting(const struct sampled *stack, UNUSED uint32_t *function,
                             const void *consumer)
 {
-    return is_of(stack, consumer) && stack->awaits_work ? stack->blocked_ns : 0;
+    return stack_is_of(stack, consumer) && stack->awaits_work ? stack->blocked_ns : 0;
 }
 
 static uint64_t others_work(const struct sampled *stack, UNUSED uint32_t *function,
                             const void *context)
 {
     const struct worker_thread *consumer = context;
-    return stack->part != consumer->part || is_of(stack, consumer) || stack->in_mpi
+    return stack->part != consumer->part || stack_is_of(stack, consumer) || stack->in_mpi
                ? 0
                : stack->cpu_ns + (stack->awaits_others || !stack->root ? 0 : stack->blocked_ns);
 }

@@ -8,15 +8,6 @@
 #define LEAST_SERIAL_PERCENT 25
 #define LEAST_PARALLEL_PERCENT 10
 #define LEAST_THREADS_PER_CORE 1.8
-#define IMBALANCE_ADVICE \
-    "Divide the work more evenly, or hand it out in small pieces as threads become free."
-
-static uint64_t work_of_thread(const struct sampled *stack, UNUSED uint32_t *function,
-                               const void *context)
-{
-    const struct worker_thread *thread = context;
-    return stack->part == thread->part && stack->track == thread->id ? stack->cpu_ns : 0;
-}
 
 static void judge_regions(struct evidence *evidence)
 {
@@ -45,48 +36,96 @@ static void judge_regions(struct evidence *evidence)
     }
 }
 
-// They run the same function, and began at about the same time.
-static bool are_peers(const struct worker_thread *a, const struct worker_thread *b)
+struct share {
+    const struct worker_thread *thread;
+    uint32_t root;
+    uint64_t cpu_ns, blocked_ns;
+};
+
+static void add_to_share(void *context, const struct weighted_stack *stack)
 {
-    return a->part == b->part && a->track->parent == b->track->parent && a->root == b->root &&
-           b->track->tid != b->track->pid &&
-           MAX(a->track->start_ns, b->track->start_ns) -
-                   MIN(a->track->start_ns, b->track->start_ns) <
-               a->life_ns / 4;
+    struct share *share = context;
+    if (stack->part != share->thread->part || stack->weight->track != share->thread->id)
+        return;
+    VEC_EACH (function, stack->functions) {
+        if (*function == share->root) {
+            share->cpu_ns += stack->weight->cpu_ns;
+            share->blocked_ns += stack->weight->blocked_ns;
+            return;
+        }
+    }
+}
+
+// A main thread that calls its workers' function is one of them for as long as that takes.
+static void enlist_main_thread(const struct evidence *evidence, struct worker_thread *thread,
+                               uint32_t root)
+{
+    struct share share = {thread, root};
+    profile_each_stack(evidence->profile, add_to_share, &share);
+    if (!share.cpu_ns)
+        return;
+    thread->root = root;
+    thread->cpu_ns = share.cpu_ns;
+    thread->blocked_ns = share.blocked_ns;
+    thread->life_ns = share.cpu_ns + share.blocked_ns;
+}
+
+// They run the same function, and began at about the same time.
+static bool are_peers(const struct worker_thread *worker, const struct worker_thread *other)
+{
+    return threads_share_process(worker, other) && worker->root == other->root &&
+           (is_main_thread(other) || MAX(worker->track->start_ns, other->track->start_ns) -
+                                             MIN(worker->track->start_ns, other->track->start_ns) <
+                                         worker->life_ns / 4);
+}
+
+static void judge_peers(struct evidence *evidence, const worker_thread_vec *threads,
+                        const struct worker_thread *worker)
+{
+    const struct worker_thread *busiest = worker;
+    uint64_t peers = 0, sum_ns = 0, least_ns = UINT64_MAX;
+    VEC_EACH (thread, *threads) {
+        if (!are_peers(worker, thread))
+            continue;
+        // The rule for barriers tells more.
+        if (thread->barrier_ns >= evidence->notable_ns)
+            return;
+        peers++;
+        sum_ns += thread->cpu_ns;
+        least_ns = MIN(least_ns, thread->cpu_ns);
+        busiest = thread->cpu_ns > busiest->cpu_ns ? thread : busiest;
+    }
+    // One that often waits is not what holds the others up.
+    if (peers < 2 || busiest->cpu_ns - sum_ns / peers < 3 * evidence->notable_ns / 2 ||
+        busiest->cpu_ns <= 2 * least_ns || 4 * busiest->blocked_ns >= busiest->life_ns)
+        return;
+    uint32_t function = evidence_leader(evidence, work_of_thread, busiest).function;
+    evidence_report(
+        evidence,
+        (struct finding){
+            "thread_imbalance", text_copy(evidence_name(evidence, busiest->root)),
+            text_format("Of %" PRIu64
+                        " threads that run %s, one worked %s, most in %s, and another only %s.",
+                        peers, evidence_name(evidence, busiest->root),
+                        format_ns((double)busiest->cpu_ns).text, evidence_name(evidence, function),
+                        format_ns((double)least_ns).text),
+            IMBALANCE_ADVICE, busiest->cpu_ns - sum_ns / peers, function});
 }
 
 void rule_imbalance(struct evidence *evidence)
 {
     judge_regions(evidence);
     worker_thread_vec threads = evidence_threads(evidence);
-    const struct worker_thread *busiest = NULL;
+    const struct worker_thread *worker = NULL;
     VEC_EACH (thread, threads)
-        if (thread->root && !thread->in_openmp && thread->track->tid != thread->track->pid &&
-            (!busiest || thread->cpu_ns > busiest->cpu_ns))
-            busiest = thread;
-    uint64_t peers = 0, sum_ns = 0, least_ns = UINT64_MAX;
-    VEC_EACH (thread, threads) {
-        if (!busiest || !are_peers(busiest, thread))
-            continue;
-        peers++;
-        sum_ns += thread->cpu_ns;
-        least_ns = MIN(least_ns, thread->cpu_ns);
-    }
-    // One that often waits is not what holds the others up.
-    if (peers > 1 && busiest->cpu_ns - sum_ns / peers >= 3 * evidence->notable_ns / 2 &&
-        busiest->cpu_ns > 2 * least_ns && 4 * busiest->blocked_ns < busiest->life_ns) {
-        uint32_t function = evidence_leader(evidence, work_of_thread, busiest).function;
-        evidence_report(
-            evidence,
-            (struct finding){
-                "thread_imbalance", text_copy(evidence_name(evidence, busiest->root)),
-                text_format("Of %" PRIu64
-                            " threads that run %s, one worked %s, most in %s, and another only %s.",
-                            peers, evidence_name(evidence, busiest->root),
-                            format_ns((double)busiest->cpu_ns).text,
-                            evidence_name(evidence, function), format_ns((double)least_ns).text),
-                IMBALANCE_ADVICE, busiest->cpu_ns - sum_ns / peers, function});
-    }
+        if (thread->root && !thread->in_openmp && !is_main_thread(thread) &&
+            (!worker || thread->cpu_ns > worker->cpu_ns))
+            worker = thread;
+    VEC_EACH (thread, threads)
+        if (worker && is_main_thread(thread) && threads_share_process(thread, worker))
+            enlist_main_thread(evidence, thread, worker->root);
+    if (worker)
+        judge_peers(evidence, &threads, worker);
     VEC_FREE(threads);
 }
 
@@ -103,8 +142,7 @@ static void judge_process(struct evidence *evidence, const worker_thread_vec *th
 {
     uint64_t first_ns = UINT64_MAX, last_ns = 0, workers = main_thread->in_openmp;
     VEC_EACH (thread, *threads) {
-        if (thread == main_thread || thread->part != main_thread->part ||
-            thread->track->parent != main_thread->track->parent || !thread->root ||
+        if (thread == main_thread || !threads_share_process(thread, main_thread) || !thread->root ||
             100 * thread->cpu_ns < LEAST_PARALLEL_PERCENT * evidence->wall_ns)
             continue;
         workers++;
@@ -125,8 +163,7 @@ static void judge_process(struct evidence *evidence, const worker_thread_vec *th
                           text_format("For %s only one of %" PRIu64 " threads worked, most in %s.",
                                       format_ns((double)serial_ns).text, workers,
                                       evidence_name(evidence, work.function)),
-                          "Make that part parallel too: no number of threads will shorten it.",
-                          serial_ns - serial_ns / workers, work.function});
+                          SERIAL_ADVICE, serial_ns - serial_ns / workers, work.function});
 }
 
 // Of the process whose main thread worked most.
@@ -135,8 +172,7 @@ void rule_serial_section(struct evidence *evidence)
     worker_thread_vec threads = evidence_threads(evidence);
     const struct worker_thread *busiest = NULL;
     VEC_EACH (thread, threads)
-        if (thread->track->tid == thread->track->pid &&
-            (!busiest || thread->cpu_ns > busiest->cpu_ns))
+        if (is_main_thread(thread) && (!busiest || thread->cpu_ns > busiest->cpu_ns))
             busiest = thread;
     if (busiest)
         judge_process(evidence, &threads, busiest);
