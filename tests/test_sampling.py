@@ -136,6 +136,13 @@ def test_separate_debug_file(kymo, build, way):
     assert named == (way != "debuginfod unasked")
 
 
+@pytest.mark.parametrize("lengths_us", [(2000, 6000), (2900, 1700)])
+def test_short_waits_get_their_share(kymo, build, lengths_us):
+    run = kymo.record(build("rhythm.c"), *lengths_us)
+    for name, slept_us in zip(("first", "second"), run.result.stdout.split(), strict=True):
+        assert run.functions().named(name)["blocked_ns"] == pytest.approx(1000 * int(slept_us), rel=0.3)
+
+
 @pytest.mark.parametrize("flags", [("-O2",), ("-O0",)])
 def test_waits_of_every_kind(kymo, build, flags):
     run = kymo.record(build("waiters.c", *flags))

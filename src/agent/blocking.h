@@ -1,8 +1,10 @@
 // Charges the time that a thread sleeps in libc's blocking calls to its stack.
 //
-// Waits are summed, and the one that takes the sum past a threshold is charged with all of it.
-// So a long wait is exact, short ones are sampled by their length, and most calls cost only two
-// clock reads. The recorder finds the waits that do not pass through here, or never return.
+// A wait that reaches a threshold is charged exactly. Shorter ones are summed, and the one that
+// takes the sum past the threshold is charged with that much. The rest is carried over, or else a
+// loop would charge the same wait every time. So they are sampled by their length, and most calls
+// cost only two clock reads. The recorder finds the waits that do not pass through here, or never
+// return.
 #pragma once
 #include "agent/delays.h"
 

@@ -57,7 +57,9 @@ struct thread_signals {
 };
 
 struct thread_waits {
-    uint64_t pending_ticks; // spent in blocking calls and not yet charged to a stack
+    uint64_t short_ticks;     // spent in short waits and not yet charged to a stack
+    uint64_t unchecked_ticks; // the part of that since the CPU clock was last read
+    uint64_t short_slept_ns;  // how much of the other part was sleep
     uint64_t last_end_ticks;
     uint64_t checked_wall_ns, checked_cpu_ns, checked_switches;
 };
