@@ -63,15 +63,20 @@ def sampling(rounds: int) -> None:
     }
     compare("sqlite3 with defaults", "s", rounds, contenders)
 
-    def kymo_bytes() -> float:
-        run([*RECORD, "--", *SQLITE])
+    def kymo_bytes(*flags: str) -> float:
+        run([*RECORD, *flags, "--", *SQLITE])
         return output_bytes() / health("samples")
 
     def perf_bytes() -> float:
         samples = re.findall(r"SAMPLE events: +(\d+)", run_beside(["perf", "report", "--stats"]).stdout)
         return Path("perf.data").stat().st_size / int(samples[0])
 
-    compare("A sample on disk, with all else in the file", "bytes", 1, {"kymo": kymo_bytes, "perf": perf_bytes})
+    sizes: dict[str, Callable[[], float]] = {
+        "kymo without I/O calls, like perf": partial(kymo_bytes, "--io=false"),
+        "kymo with them": kymo_bytes,
+        "perf": perf_bytes,
+    }
+    compare("A sample on disk, with all else in the file", "bytes", 1, sizes)
 
 
 def unwinding(rounds: int) -> None:

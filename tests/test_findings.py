@@ -56,6 +56,10 @@ def test_rule(kymo, causes, way):
     assert kind not in healthy.view("findings").names("kind")
 
 
+def test_what_is_rewritten_is_not_reread(kymo, causes):
+    assert not alarms(kymo.record(causes, "scratch_file"))
+
+
 def test_places(kymo, causes):
     for way, mark in (("hot_function", "// hot"), ("contended_lock", "// taken")):
         finding = kymo.record(causes, way).view("findings").named(way, "kind")

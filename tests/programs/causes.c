@@ -80,6 +80,16 @@ static void file_reread(void)
     }
 }
 
+static void scratch_file(void)
+{
+    int fd = make_file();
+    for (int i = 0; i < 60; i++) {
+        if (pwrite(fd, data, sizeof data, 0) != sizeof data)
+            abort();
+        load_settings();
+    }
+}
+
 APART static void tiny_writes(void)
 {
     size_t piece = is_healthy ? sizeof data / 8 : 4;
@@ -265,6 +275,7 @@ int main(int count, char **words)
     is_healthy = count > 2;
     WAY(contended_lock)
     WAY(file_reread)
+    WAY(scratch_file)
     WAY(tiny_writes)
     WAY(tiny_reads)
     WAY(metadata_storm)

@@ -80,8 +80,10 @@ static void examine(struct inquiry *inquiry, const struct profile_part *part,
     bool is_storage = path_is_storage(catalog_text(part->catalog, item->path));
     uint64_t transfers = values[FILE_READS] + values[FILE_WRITES],
              transfer_ns = values[FILE_READ_TIME] + values[FILE_WRITE_TIME];
+    // A scratch file holds something new each time that it is read.
+    uint64_t distinct_bytes = MAX(values[FILE_READ_EXTENT], values[FILE_WRITTEN_BYTES]);
     if (is_storage && values[FILE_READ_EXTENT] &&
-        values[FILE_READ_BYTES] / values[FILE_READ_EXTENT] >= LEAST_PASSES)
+        values[FILE_READ_BYTES] / distinct_bytes >= LEAST_PASSES)
         add_suspect(inquiry, part, item, REREAD, values[FILE_OPENS],
                     values[FILE_READ_TIME] + values[FILE_METADATA_TIME]);
     else if (values[FILE_SIZES] >= LEAST_TINY_CALLS && 5 * values[FILE_SIZES] >= 4 * transfers)
