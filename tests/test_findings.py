@@ -56,6 +56,17 @@ def test_rule(kymo, causes, way):
     assert kind not in healthy.view("findings").names("kind")
 
 
+@pytest.mark.alone
+def test_consumer_that_samples_miss(kymo, causes):
+    dodge = ["env", "DODGE_SAMPLES=1"]
+    run = kymo.record(causes, "starved_consumer", wrapper=dodge)
+    assert "compute" not in run.view("functions").names()
+    assert top_three(run).named("starved_consumer", "kind")["function"] == "decode_items"
+    assert "of CPU time is in no sample" in run.health()["notes"]
+    for flags in ["-f", "0"], ["--duration", "0.1"]:
+        assert "in no sample" not in kymo.record(causes, "starved_consumer", flags=flags).health()["notes"]
+
+
 def test_what_is_rewritten_is_not_reread(kymo, causes):
     assert not alarms(kymo.record(causes, "scratch_file"))
 

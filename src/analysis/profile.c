@@ -7,6 +7,10 @@
 #include "capture/replay.h"
 #include "capture/totals.h"
 
+// Less is no more than any thread's start, and its work after the last sample.
+#define LEAST_UNSAMPLED_NS (20 * NS_PER_MS)
+#define LEAST_MISSED_SAMPLES 5
+
 // A parked thread works less, and sleeps more, than these shares of its life.
 #define PARKED_WORK_PERCENT 1
 #define PARKED_SLEEP_PERCENT 80
@@ -67,6 +71,30 @@ uint64_t profile_track_ns(const struct profile_part *part, const struct track_it
 {
     uint64_t end_ns = track->end_ns ? track->end_ns : part->capture->end_ns;
     return excess(MIN(end_ns, part->filter->to_ns), MAX(track->start_ns, part->filter->from_ns));
+}
+
+// Only then do samples and the kernel's totals cover the same time.
+static bool was_sampled_throughout(const struct profile_part *part, const struct track_item *track)
+{
+    const struct catalog *catalog = part->catalog;
+    return !fact_value(catalog, FACT_ATTACHED) && !fact_value(catalog, FACT_EVER_STOPPED) &&
+           !fact_value(catalog, FACT_KEPT_FROM_NS) && !*fact_text(catalog, FACT_CAUSAL) &&
+           part->filter->from_ns <= track->start_ns &&
+           part->filter->to_ns >= (track->end_ns ? track->end_ns : part->capture->end_ns);
+}
+
+uint64_t profile_unsampled_ns(const struct profile_part *part, uint32_t thread)
+{
+    const struct track_item *track = track_at(part->catalog, thread);
+    const struct track_totals *totals = &part->tracks[thread];
+    uint64_t awake_ns = excess(profile_track_ns(part, track), totals->blocked_ns),
+             ns = excess(MIN(track->user_ns + track->system_ns, awake_ns), totals->cpu_ns);
+    if (track->kind != TRACK_THREAD || !part->filter->tracks[thread] || ns < LEAST_UNSAMPLED_NS ||
+        ns <= totals->cpu_ns)
+        return 0;
+    bool were_due = ns / NS_PER_MS * fact_value(part->catalog, FACT_SAMPLING_HZ) >=
+                    LEAST_MISSED_SAMPLES * (NS_PER_S / NS_PER_MS);
+    return were_due && was_sampled_throughout(part, track) ? ns : 0;
 }
 
 static void sum_tracks(struct profile *profile, struct profile_part *part)

@@ -71,6 +71,9 @@ bool profile_counts_unsliced(const struct profile *profile, const struct profile
 uint64_t profile_fact(const struct profile *profile, const char *name);
 // How long the track lived inside the time range.
 uint64_t profile_track_ns(const struct profile_part *part, const struct track_item *track);
+// The CPU time that the kernel counted for a thread and its samples missed, if that is most of it.
+// Timers fire on the kernel's tick, and a thread may do all of its work between ticks.
+uint64_t profile_unsampled_ns(const struct profile_part *part, uint32_t thread);
 
 // The columns that say whose a row is; there are none when rows are summed over the run.
 void scope_add_columns(const struct profile *profile, struct table *table);

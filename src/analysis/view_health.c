@@ -6,11 +6,13 @@
 #include "base/units.h"
 
 #define NOTABLE_CUT_PERCENT 5
+#define NOTABLE_UNSAMPLED_PERCENT 5
 
 struct census {
     uint64_t processes, threads, samples, cut_samples, blocked_ns, nodes, demoted, damaged_chunks,
         file_bytes;
     uint64_t ranks, ranks_expected, unsliced_calls, python_functions, python_demoted;
+    uint64_t unsampled_ns;
     bool complete, hooked_calls;
 };
 
@@ -28,6 +30,7 @@ static struct census take_census(const struct profile *profile)
             census.samples += part->tracks[id].samples;
             census.cut_samples += part->tracks[id].cut_samples;
             census.blocked_ns += part->tracks[id].blocked_ns;
+            census.unsampled_ns += profile_unsampled_ns(part, id);
         }
         for (uint32_t id = 1; id < node_count(part->catalog); id++)
             census.nodes += !function_is_hooked(
@@ -178,6 +181,13 @@ text_vec profile_notes(const struct profile *profile)
             text_format("%" PRIu64 " of %" PRIu64
                         " stacks are cut short, by code without unwind rules or by --stack-depth",
                         census.cut_samples, census.samples));
+    if (census.unsampled_ns &&
+        100 * census.unsampled_ns > NOTABLE_UNSAMPLED_PERCENT * profile_cpu_ns(profile))
+        VEC_PUSH(notes,
+                 text_format("%s of CPU time is in no sample: some threads work only between "
+                             "the kernel's ticks (see --sampling-trigger), or hold back the "
+                             "signal (see --sampling-signal)",
+                             format_ns((double)census.unsampled_ns).text));
     return notes;
 }
 

@@ -18,7 +18,8 @@
 #define FACT_THREADS_UNSAMPLED "threads_unsampled"
 #define FACT_PROCESSES_UNSEEN "processes_unseen"
 #define FACT_SUMMARY_ONLY "summary_only"
-#define FACT_METERED "metered" // counters or metrics were read
+#define FACT_ATTACHED "attached" // the program ran before it was recorded
+#define FACT_METERED "metered"   // counters or metrics were read
 #define FACT_IO "io"         // all I/O was recorded, so it can be compared with the kernel's count
 #define FACT_PYTHON "python" // its calls were asked for
 #define FACT_CORES "cores"   // that any thread was allowed to run on

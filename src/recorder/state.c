@@ -37,6 +37,7 @@ static void describe_run(struct recorder *recorder)
     fact_set(catalog, FACT_CALENDAR_NS,
              sys_clock_ns(CLOCK_REALTIME) - (sys_clock_ns(CLOCK_MONOTONIC) - start_ns));
     fact_set(catalog, FACT_SAMPLING_HZ, recorder->settings->sampling_freq);
+    fact_set(catalog, FACT_ATTACHED, recording->mode == RECORD_ATTACHED);
     fact_set(catalog, FACT_IO, recorder->options.io && recording->mode != RECORD_ATTACHED);
     fact_set(catalog, FACT_PYTHON, recorder->options.python);
     fact_set(catalog, FACT_METERED, recorder->options.meters_regions);

@@ -2,11 +2,13 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "kymo/user.h"
@@ -129,11 +131,24 @@ APART static void *decode_items(void *unused)
     return unused;
 }
 
+// Does reliably what work between the kernel's ticks does by chance.
+static void block_signals_behind_libc(void)
+{
+    long all = -1, result = SYS_rt_sigprocmask;
+    register long size __asm__("r10") = sizeof all;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(SIG_BLOCK), "S"(&all), "d"(0), "r"(size)
+                     : "rcx", "r11", "memory");
+}
+
 APART static void starved_consumer(void)
 {
     pthread_t worker;
     sem_init(&ready, 0, 0);
     pthread_create(&worker, NULL, decode_items, NULL);
+    if (getenv("DODGE_SAMPLES"))
+        block_signals_behind_libc();
     for (int i = 0; i < 40; i++) {
         sem_wait(&ready);
         compute(is_healthy ? 8 : 1);

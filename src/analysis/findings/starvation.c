@@ -7,12 +7,18 @@
 #define LEAST_WAIT_PERCENT 25
 #define LEAST_LEADER_PERCENT 20
 
+// A starved thread works in short bursts, which samples are the most likely to miss.
+static uint64_t work_ns(const struct worker_thread *thread)
+{
+    return thread->cpu_ns + profile_unsampled_ns(thread->part, thread->id);
+}
+
 // One that only hands out work does next to nothing itself, and helper threads are meant to wait.
 static bool could_be_starved(const struct evidence *evidence, const struct worker_thread *thread)
 {
     return 100 * thread->awaited_work_ns >= LEAST_WAIT_PERCENT * evidence->wall_ns &&
            thread->track->voluntary_switches >= LEAST_WAKE_UPS &&
-           100 * thread->cpu_ns >=
+           100 * work_ns(thread) >=
                (is_main_thread(thread) ? LEAST_WORK_PERCENT : LEAST_WORK_PERCENT_OF_OTHER_THREAD) *
                    evidence->wall_ns;
 }
@@ -37,7 +43,8 @@ void rule_starved_consumer(struct evidence *evidence)
     worker_thread_vec threads = evidence_threads(evidence);
     const struct worker_thread *consumer = NULL;
     VEC_EACH (thread, threads)
-        if (could_be_starved(evidence, thread) && (!consumer || thread->cpu_ns > consumer->cpu_ns))
+        if (could_be_starved(evidence, thread) &&
+            (!consumer || work_ns(thread) > work_ns(consumer)))
             consumer = thread;
     struct leader work =
         consumer ? evidence_leader(evidence, others_work, consumer) : (struct leader){0};
