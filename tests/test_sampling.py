@@ -40,11 +40,23 @@ def test_shares_lines_and_inlined_frames(kymo, build, compiler, flags):
     assert "nanosleep" in run.result.stderr
 
 
+def test_shares_above_the_tick_rate(kymo, build):
+    assert_known_shares(kymo.record(build("shares.c"), flags=["-f", "2000"]))
+
+
 def test_high_rate_or_a_reason(kymo, build):
     run = kymo.record(build("shares.c"), flags=["-f", "10000"])
-    assert_known_shares(run)
-    health = run.health()
-    assert health["samples"] > 5000 if health["sampling_trigger"] == "perf" else "perf_event_open" in health["notes"]
+    rows, health = run.functions(), run.health()
+    # Where a signal takes most of a period to deliver, periods end in the kernel, at any function's expense.
+    kernel_ns = sum(row["self_ns"] for row in rows if row["name"] == "[kernel]")
+    user_ns = rows.named("main")["total_ns"]
+    assert user_ns + kernel_ns == pytest.approx(1000 * MS, rel=0.1)
+    for name, known_ms in (("sixty", 600), ("thirty", 300), ("ten", 100)):
+        assert (known_ms - 50) * MS - kernel_ns <= rows.named(name)["total_ns"] <= (known_ms + 50) * MS
+    if health["sampling_trigger"] == "perf":
+        assert health["samples"] > 9 * user_ns / MS
+    else:
+        assert "perf_event_open" in health["notes"]
 
 
 def test_with_perf_denied(kymo, build):
