@@ -67,6 +67,11 @@ def test_consumer_that_samples_miss(kymo, causes):
         assert "in no sample" not in kymo.record(causes, "starved_consumer", flags=flags).health()["notes"]
 
 
+@pytest.mark.alone
+def test_calling_openmp_makes_no_team(kymo, causes):
+    assert not alarms(kymo.record(causes, "timed_by_openmp", "healthy"))
+
+
 def test_what_is_rewritten_is_not_reread(kymo, causes):
     assert not alarms(kymo.record(causes, "scratch_file"))
 
@@ -91,7 +96,17 @@ def test_heap_names_the_leak(kymo, causes):
 def test_late_rank(mpi):
     finding = top_three(mpi.record(mpi.ranks, "uneven")).named("late_rank", "kind")
     assert (finding["subject"], finding["function"]) == ("rank 1", "solve")
-    assert not alarms(mpi.record(mpi.ranks, "even"))
+    # The machine can hold up a rank, but no work is to blame for that.
+    even = mpi.record(mpi.ranks, "even")
+    assert alarms(even) <= {"late_rank"}
+    assert not any(row["function"] for row in even.view("findings") if row["kind"] == "late_rank")
+
+
+@pytest.mark.alone
+def test_rank_that_shares_its_core(mpi):
+    finding = mpi.record(mpi.ranks, "crowded").view("findings").named("late_rank", "kind")
+    assert (finding["subject"], finding["function"]) == ("rank 1", None)
+    assert "another process on its core" in finding["advice"]
 
 
 @pytest.mark.alone

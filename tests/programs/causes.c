@@ -1,5 +1,6 @@
 // Is slow for the cause that its first argument names. With a second, it does the same work well.
 #include <fcntl.h>
+#include <omp.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -228,6 +229,14 @@ static void late_at_barrier(void)
     run_beside_main(take_uneven_steps);
 }
 
+static void timed_by_openmp(void)
+{
+    for (long end_us = thread_cpu_us() + 30000; thread_cpu_us() < end_us;)
+        for (int i = 0; i < 10000; i++)
+            omp_get_wtime();
+    late_at_barrier();
+}
+
 APART static void check_result(void)
 {
     BURN_MS(is_healthy ? 0 : 30);
@@ -301,6 +310,7 @@ int main(int count, char **words)
     WAY(serial_between_regions)
     WAY(main_does_most)
     WAY(late_at_barrier)
+    WAY(timed_by_openmp)
     WAY(serial_between_barriers)
     WAY(oversubscription)
     WAY(growing_memory)

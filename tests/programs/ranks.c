@@ -1,9 +1,13 @@
 // MPI programs with known calls, bytes and waits. The argument chooses one.
+#define _GNU_SOURCE
 #include <mpi.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "planted.h"
 
@@ -199,6 +203,27 @@ static void even(void)
     take_steps(10);
 }
 
+// Rank 1 shares its core with another process.
+static void crowded(void)
+{
+    pid_t rival = -1;
+    if (rank == 1) {
+        cpu_set_t core = {0};
+        CPU_SET(sched_getcpu(), &core);
+        sched_setaffinity(0, sizeof core, &core);
+        if ((rival = fork()) == 0) {
+            BURN_MS(5000);
+            _exit(0);
+        }
+    }
+    solve(400);
+    MPI_Barrier(WORLD);
+    if (rival > 0) {
+        kill(rival, SIGKILL);
+        waitpid(rival, NULL, 0);
+    }
+}
+
 static void uneven(void)
 {
     take_steps(40);
@@ -220,6 +245,7 @@ int main(int count, char **words)
                  {"windows", windows_and_files},
                  {"waits", waits},
                  {"even", even},
+                 {"crowded", crowded},
                  {"uneven", uneven},
                  {"threads", threads}};
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)

@@ -61,7 +61,7 @@ static void sum_work(const struct evidence *evidence, const worker_thread_vec *t
         if (thread == team->late)
             by_function[stack->culprit].late_ns += ns;
         else if (is_waiter(team, thread))
-            by_function[stack->culprit].waiters_ns += ns / team->waiters;
+            by_function[stack->culprit].waiters_ns += ns / MAX(team->waiters, 1);
     }
 }
 

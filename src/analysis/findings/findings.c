@@ -61,6 +61,7 @@ static void take_stack(void *context, const struct weighted_stack *stack)
         sampled.root = !sampled.root && function->is_own ? id : sampled.root;
         if (!function_is_runtime(function) && *function->name != '[' &&
             !strstr(function->name, "@plt")) {
+            sampled.in_region |= sampled.in_openmp && !text_equal(function->module, "[vdso]");
             sampled.busiest = id;
             sampled.frame = frame_at(part->catalog, stack->frames.items[i]);
         }
@@ -126,7 +127,7 @@ worker_thread_vec evidence_threads(const struct evidence *evidence)
         thread->awaited_work_ns += stack->awaits_work ? stack->blocked_ns : 0;
         thread->barrier_ns += stack->at_barrier ? stack->blocked_ns : 0;
         thread->root = thread->root ? thread->root : stack->root;
-        thread->in_openmp |= stack->in_openmp;
+        thread->in_openmp |= stack->in_region;
     }
     return threads;
 }

@@ -23,6 +23,7 @@ struct sampled {
     const struct frame_item *frame; // of `busiest`; NULL for Python
     uint64_t samples, cpu_ns, blocked_ns;
     bool in_mpi, in_openmp;
+    bool in_region;     // in code that OpenMP called; a program without regions can be in_openmp
     bool awaits_work;   // if blocked: on a queue, a pipe or a socket
     bool awaits_others; // on those, or on a lock, a barrier or a child
     bool at_barrier;    // one that is neither MPI's nor OpenMP's
@@ -100,7 +101,7 @@ struct worker_thread {
     const struct track_item *track;
     uint64_t life_ns, cpu_ns, blocked_ns, awaited_work_ns, barrier_ns;
     uint32_t root;
-    bool in_openmp;
+    bool in_openmp; // it worked in a region
 };
 typedef VEC(struct worker_thread) worker_thread_vec;
 

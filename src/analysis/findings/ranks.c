@@ -4,9 +4,14 @@
 #include "analysis/mpi.h"
 #include "base/units.h"
 
-// The function in which that rank spent most beyond the other ranks' mean.
-static uint32_t busiest_beyond_others(const struct evidence *evidence, const struct mpi_rank *late,
-                                      size_t others, double sums_ns[2])
+// Outside MPI. Of each pair, the first is the late rank's and the second the other ranks' mean.
+struct comparison {
+    uint32_t function; // in which it spent most beyond them
+    double function_ns[2], all_ns[2];
+};
+
+static struct comparison compare_work(const struct evidence *evidence, const struct mpi_rank *late,
+                                      size_t others)
 {
     SCOPED_MEMORY double(*ns)[2] = alloc_zeroed(evidence->profile->functions.count, sizeof *ns);
     VEC_EACH (stack, evidence->stacks) {
@@ -19,12 +24,18 @@ static uint32_t busiest_beyond_others(const struct evidence *evidence, const str
                 (double)(stack->cpu_ns + (stack->awaits_others ? 0 : stack->blocked_ns)) /
                 (is_other ? (double)others : 1);
     }
+    struct comparison work = {0};
+    for (uint32_t id = 0; id < evidence->profile->functions.count; id++) {
+        work.all_ns[0] += ns[id][0];
+        work.all_ns[1] += ns[id][1];
+    }
     uint32_t best = 0;
     ns[0][0] = ns[0][1] = 0;
     for (uint32_t id = 1; id < evidence->profile->functions.count; id++)
         best = ns[id][0] - ns[id][1] > ns[best][0] - ns[best][1] ? id : best;
-    memcpy(sums_ns, ns[best], sizeof *ns);
-    return best;
+    work.function = best;
+    memcpy(work.function_ns, ns[best], sizeof *ns);
+    return work;
 }
 
 // Ranks that take turns at being late are merely noisy.
@@ -43,17 +54,24 @@ void rule_late_rank(struct evidence *evidence)
     uint64_t own_ns = mpi_wait_ns(&late->figures), mean_ns = (wait_ns - own_ns) / others;
     if (excess(mean_ns, own_ns) < evidence->notable_ns || mean_ns < 2 * own_ns)
         return;
-    double busy_ns[2];
-    uint32_t function = busiest_beyond_others(evidence, late, others, busy_ns);
+    struct comparison work = compare_work(evidence, late, others);
+    bool is_held_up =
+        work.all_ns[1] > 0 && 4 * (work.all_ns[0] - work.all_ns[1]) < (double)(mean_ns - own_ns);
+    const double *spent_ns = is_held_up ? work.all_ns : work.function_ns;
     evidence_report(
-        evidence, (struct finding){
-                      "late_rank", text_format("rank %" PRIu64, late->track->rank),
-                      text_format("Rank %" PRIu64 " is late: the others each waited %s in MPI, and "
-                                  "it only %s. It spent %s in %s, and they %s.",
-                                  late->track->rank, format_ns((double)mean_ns).text,
-                                  format_ns((double)own_ns).text, format_ns(busy_ns[0]).text,
-                                  evidence_name(evidence, function), format_ns(busy_ns[1]).text),
-                      "Give that rank less of the work. --view imbalance compares every function "
-                      "across the ranks.",
-                      mean_ns - own_ns, function});
+        evidence,
+        (struct finding){
+            "late_rank", text_format("rank %" PRIu64, late->track->rank),
+            text_format("Rank %" PRIu64 " is late: the others each waited %s in MPI, and "
+                        "it only %s. It spent %s in %s, and they %s.",
+                        late->track->rank, format_ns((double)mean_ns).text,
+                        format_ns((double)own_ns).text, format_ns(spent_ns[0]).text,
+                        is_held_up ? "all of its work" : evidence_name(evidence, work.function),
+                        format_ns(spent_ns[1]).text),
+            is_held_up
+                ? "Its work does not explain that. Look for another process on its core, and at "
+                  "--view waits."
+                : "Give that rank less of the work. --view imbalance compares every function "
+                  "across the ranks.",
+            mean_ns - own_ns, is_held_up ? 0 : work.function});
 }
