@@ -1,6 +1,7 @@
 """Each rule fires for its cause, and is silent when the same work is done well."""
 
 import os
+import subprocess
 
 import pytest
 from harness import ROOT, Rows, execute, line_of, need
@@ -65,6 +66,19 @@ def test_consumer_that_samples_miss(kymo, causes):
     assert "of CPU time is in no sample" in run.health()["notes"]
     for flags in ["-f", "0"], ["--duration", "0.1"]:
         assert "in no sample" not in kymo.record(causes, "starved_consumer", flags=flags).health()["notes"]
+
+
+@pytest.mark.alone
+def test_workers_that_share_their_core_with_other_jobs(kymo, causes):
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    rivals = [subprocess.Popen([*one_core, "sh", "-c", "while :; do :; done"]) for _ in range(2)]
+    try:
+        run = kymo.record(causes, "starved_consumer", wrapper=one_core)
+    finally:
+        for rival in rivals:
+            rival.kill()
+            rival.wait()
+    assert top_three(run).named("starved_consumer", "kind")["function"] == "decode_items"
 
 
 @pytest.mark.alone

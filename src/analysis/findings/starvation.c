@@ -6,6 +6,7 @@
 #define LEAST_WORK_PERCENT_OF_OTHER_THREAD 10
 #define LEAST_WAIT_PERCENT 25
 #define LEAST_LEADER_PERCENT 20
+#define MOST_STRETCH 5
 
 // A starved thread works in short bursts, which samples are the most likely to miss.
 static uint64_t work_ns(const struct worker_thread *thread)
@@ -38,6 +39,18 @@ static uint64_t others_work(const struct sampled *stack, UNUSED uint32_t *functi
                : stack->cpu_ns + (stack->awaits_others || !stack->root ? 0 : stack->blocked_ns);
 }
 
+// Workers that share their cores take longer than their CPU time. The limit is there because waits
+// that are too short to be recorded look the same.
+static uint64_t stretched_ns(uint64_t working_ns, const worker_thread_vec *threads,
+                             const struct worker_thread *consumer)
+{
+    uint64_t ns = working_ns;
+    VEC_EACH (thread, *threads)
+        if (thread != consumer && thread->part == consumer->part && thread->cpu_ns)
+            ns += excess(thread->life_ns, thread->blocked_ns + thread->cpu_ns);
+    return MIN(ns, MOST_STRETCH * working_ns);
+}
+
 void rule_starved_consumer(struct evidence *evidence)
 {
     worker_thread_vec threads = evidence_threads(evidence);
@@ -49,7 +62,7 @@ void rule_starved_consumer(struct evidence *evidence)
     struct leader work =
         consumer ? evidence_leader(evidence, others_work, consumer) : (struct leader){0};
     if (consumer && consumer->awaited_work_ns >= evidence->notable_ns &&
-        2 * work.all_ns >= consumer->awaited_work_ns &&
+        2 * stretched_ns(work.all_ns, &threads, consumer) >= consumer->awaited_work_ns &&
         100 * work.spent.total_ns >= LEAST_LEADER_PERCENT * work.all_ns) {
         const char *waiter =
             evidence_name(evidence, evidence_leader(evidence, own_waiting, consumer).function);
