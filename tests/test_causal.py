@@ -23,8 +23,8 @@ def gains(run, point=None):
     return {row["location"].rpartition("/")[2]: row["predicted_pct"] for row in rows}
 
 
-def assert_ranked(found, first, second):
-    assert found[first] > max(12, found[second] + 8), found
+def assert_ranked(found, first, second, lead=8):
+    assert found[first] > max(12, found[second] + lead), found
 
 
 @pytest.mark.alone
@@ -42,7 +42,8 @@ def assert_ranked(found, first, second):
 def test_ranking(kymo, build, shape, first, second, trigger):
     flags = ["-R", f"^({first}|{second})$", "--sampling-trigger", trigger]
     run = experiment(kymo, build("bottlenecks.c"), shape, SECONDS, flags=flags)
-    assert_ranked(gains(run, "round"), first, second)
+    # Between longer and shorter the true lead is 50 points; their shares of the time would suggest 21.
+    assert_ranked(gains(run, "round"), first, second, lead=8 if shape == "lock" else 23)
     assert run.view("causal")[0]["location"] == first
     assert "experiments: " in run.result.stderr
     assert run.health()["hooks_missed"] == 0

@@ -21,6 +21,10 @@
 
 #define QUEUE_PLACES 4
 #define STEPS_PER_UNIT 300000
+// Few enough that it stays the shorter on a processor that is slow, or shared with another job.
+#ifndef SHORTER_UNITS
+#define SHORTER_UNITS 4
+#endif
 
 // A chain of multiplications, whose speed hardly depends on what the other processors do. It is
 // all on the line where it is used.
@@ -66,7 +70,7 @@ APART static void longer(void)
 
 APART static void shorter(void)
 {
-    WORK(7); // shorter
+    WORK(SHORTER_UNITS); // shorter
 }
 
 APART static void inside(void)
