@@ -203,25 +203,28 @@ static void even(void)
     take_steps(10);
 }
 
-// Rank 1 shares its core with another process.
+// Rank 1 shares its core with other processes.
 static void crowded(void)
 {
-    pid_t rival = -1;
+    enum { RIVALS = 3 };
+    pid_t rivals[RIVALS] = {0};
     if (rank == 1) {
         cpu_set_t core = {0};
         CPU_SET(sched_getcpu(), &core);
         sched_setaffinity(0, sizeof core, &core);
-        if ((rival = fork()) == 0) {
-            BURN_MS(5000);
-            _exit(0);
-        }
+        for (int i = 0; i < RIVALS; i++)
+            if ((rivals[i] = fork()) == 0) {
+                BURN_MS(5000);
+                _exit(0);
+            }
     }
     solve(400);
     MPI_Barrier(WORLD);
-    if (rival > 0) {
-        kill(rival, SIGKILL);
-        waitpid(rival, NULL, 0);
-    }
+    for (int i = 0; i < RIVALS; i++)
+        if (rivals[i] > 0) {
+            kill(rivals[i], SIGKILL);
+            waitpid(rivals[i], NULL, 0);
+        }
 }
 
 static void uneven(void)
