@@ -152,7 +152,7 @@ APART static void starved_consumer(void)
         block_signals_behind_libc();
     for (int i = 0; i < 40; i++) {
         sem_wait(&ready);
-        compute(is_healthy ? 8 : 1);
+        compute(is_healthy ? 8 : 3);
     }
     pthread_join(worker, NULL);
 }

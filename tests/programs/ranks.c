@@ -214,7 +214,7 @@ static void crowded(void)
         sched_setaffinity(0, sizeof core, &core);
         for (int i = 0; i < RIVALS; i++)
             if ((rivals[i] = fork()) == 0) {
-                BURN_MS(5000);
+                solve(5000);
                 _exit(0);
             }
     }
