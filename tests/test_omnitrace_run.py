@@ -30,6 +30,12 @@ def test_sample_ls(omni):
     assert omni.kymo("report", trace.parent).returncode == 0
 
 
+def test_samples_inside_a_wait_do_not_hide_it(omni, build):
+    omni("run", "-TP", "-S", "cputime", "realtime", "--sampling-wait", "0", "--", build("roused.c"))
+    [[(drawn_ns,)]] = omni.sql("select sum(dur) from slice where name = 'napper'")
+    assert drawn_ns / 1e9 == pytest.approx(omni.sums("sampling_wall_clock")["napper"], rel=0.15)
+
+
 def test_samples_and_counters(omni, build):
     omni("run", "-TPHD", "-S", "cputime", "realtime", "--sampling-wait", "0", "--cpus", "0", "--", build("shares.c"))
     cpu, wall = omni.sums("sampling_cpu_clock"), omni.sums("sampling_wall_clock")

@@ -41,6 +41,15 @@ def test_samples_and_flame_chart(kymo, build):
     assert blocked[0][0] == pytest.approx(run.functions().named("napper")["blocked_ns"], rel=0.05)
 
 
+def test_samples_inside_a_wait_do_not_hide_it(kymo, build):
+    run = kymo.record(build("roused.c"))
+    [(blocked,)], [(handling,)] = run.sql(
+        *(f"select sum(dur) from slice where name = '{name}'" for name in ("[blocked]", "on_alarm"))
+    )
+    assert blocked == pytest.approx(run.functions().named("napper")["blocked_ns"], rel=0.05)
+    assert handling > 0
+
+
 def test_automatic_export_keeps_to_its_budget_and_explicit_keeps_all(kymo, build):
     run = kymo.trace(build("calls.c"), 300_000, flags=["--export", "perfetto", "--export-budget", "100k"])
     automatic = run.folder / "trace.pftrace"

@@ -1,6 +1,7 @@
 #include "export/omnitrace/regions.h"
 
 #include "analysis/frames.h"
+#include "analysis/wait_order.h"
 #include "capture/nesting.h"
 #include "capture/replay.h"
 #include "export/omnitrace/labels.h"
@@ -44,6 +45,7 @@ struct replaying {
     struct omni_sample sample;
     bool has_samples, has_inlines, has_realtime, has_overflow;
     uint64_t delays_ns[2], sampling_ns;
+    struct wait_order sampled;
 };
 
 static struct naming naming_make(struct replaying *work, const char *label, const char *category)
@@ -239,8 +241,9 @@ static bool keeps_sample(struct replaying *work, const struct event *event)
             excess(event->ns, work->start_ns) <= work->sampling_ns + work->delays_ns[by_clock]);
 }
 
-static void take_sample(struct replaying *work, const struct event *event)
+static void take_sample(void *context, const struct event *event)
 {
+    struct replaying *work = context;
     struct omni_sample *sample = &work->sample;
     if (!keeps_sample(work, event))
         return;
@@ -288,7 +291,7 @@ static void take_event(void *context, const struct event *event)
     if (event->kind == EVENT_CHARGE || event->kind == EVENT_COUNTER)
         take_reading(work, event);
     if (event->kind == EVENT_SAMPLE || event->kind == EVENT_BLOCKED)
-        take_sample(work, event);
+        wait_order_take(&work->sampled, event);
     else if (event->kind == EVENT_INSTANT || event->kind == EVENT_OPERATION)
         take_named(work, event);
     else if (event->kind == EVENT_COUNTER || event->kind == EVENT_DETAIL)
@@ -350,13 +353,15 @@ void omni_replay(const struct omni_run *run, const struct omni_part *part, uint3
         omni_on(settings, OMNI_SAMPLING_OVERFLOW),
         {delay_ns(settings, OMNI_SAMPLING_CPUTIME_DELAY),
          delay_ns(settings, OMNI_SAMPLING_REALTIME_DELAY)},
-        omni_ns(settings, OMNI_SAMPLING_DURATION)};
+        omni_ns(settings, OMNI_SAMPLING_DURATION),
+        .sampled.sink = {take_sample, &work}};
     error_free(omni_periods_read(settings, &work.periods));
     for (size_t i = 0; i < series->count; i++)
         work.reading_names[i] = catalog_string(catalog, series->items[i].reading);
     for (uint32_t id = 1; id < track_count(catalog); id++)
         work.tracks[id].is_stopped = !omni_on(settings, OMNI_INIT_ENABLED);
     capture_replay(part->capture, (struct event_sink){take_event, &work});
+    wait_order_end(&work.sampled);
     nesting_end(&work.nesting, part->capture->end_ns);
     end_threads(&work);
     free(work.tracks);

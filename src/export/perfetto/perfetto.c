@@ -4,6 +4,7 @@
 
 #include "analysis/clocks.h"
 #include "analysis/frames.h"
+#include "analysis/wait_order.h"
 #include "base/units.h"
 #include "capture/nesting.h"
 #include "capture/replay.h"
@@ -27,6 +28,7 @@ struct exporting {
     uint32_t blocked_name;
     id_vec names;
     const struct capture *capture;
+    struct wait_order charted;
 };
 
 static void on_open(void *context, uint32_t track, struct slice *slice,
@@ -52,8 +54,9 @@ static void cut_chart(struct exporting *work, struct thread_rows *rows, size_t d
 }
 
 // A sample stands for the time before it. Frames that it shares with the last one go on.
-static void extend_chart(struct exporting *work, const struct event *event)
+static void extend_chart(void *context, const struct event *event)
 {
+    struct exporting *work = context;
     const struct catalog *catalog = work->trace.catalog;
     struct thread_rows *rows = &work->rows[event->track];
     uint64_t start_ns = MAX(MAX(excess(event->ns, event->value), rows->charted_until_ns),
@@ -97,7 +100,7 @@ static void take_event(void *context, const struct event *event)
     if (event->kind == EVENT_SAMPLE)
         trace_write_sample(&work->trace, event);
     if (event->kind == EVENT_SAMPLE || event->kind == EVENT_BLOCKED)
-        extend_chart(work, event);
+        wait_order_take(&work->charted, event);
     else if (event->kind == EVENT_OPERATION)
         devices_write_operation(&work->trace, event);
     else if (event->kind == EVENT_COUNTER)
@@ -114,7 +117,8 @@ static void write_capture(struct trace trace, struct capture *capture)
                              {.catalog = trace.catalog, .sink = {on_open, on_close, NULL, &work}},
                              NEW_ARRAY(struct thread_rows, tracks),
                              catalog_string(&capture->catalog, "[blocked]"),
-                             .capture = capture};
+                             .capture = capture,
+                             .charted.sink = {extend_chart, &work}};
     for (uint32_t id = 0; id < tracks; id++)
         work.rows[id] = (struct thread_rows){
             {id},
@@ -125,6 +129,7 @@ static void write_capture(struct trace trace, struct capture *capture)
     trace_describe_counters(&work.trace);
     devices_begin(&work.trace, capture);
     capture_replay(capture, (struct event_sink){take_event, &work});
+    wait_order_end(&work.charted);
     nesting_end(&work.nesting, capture->end_ns);
     for (struct thread_rows *rows = work.rows; rows < work.rows + tracks; rows++) {
         cut_chart(&work, rows, 0, rows->charted_until_ns);
