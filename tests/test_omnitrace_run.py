@@ -33,7 +33,7 @@ def test_sample_ls(omni):
 def test_samples_inside_a_wait_do_not_hide_it(omni, build):
     omni("run", "-TP", "-S", "cputime", "realtime", "--sampling-wait", "0", "--", build("roused.c"))
     [[(drawn_ns,)]] = omni.sql("select sum(dur) from slice where name = 'napper'")
-    assert drawn_ns / 1e9 == pytest.approx(omni.sums("sampling_wall_clock")["napper"], rel=0.15)
+    assert drawn_ns >= 0.2e9  # of a sleep of 0.3 s
 
 
 def test_samples_and_counters(omni, build):

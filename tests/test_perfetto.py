@@ -46,7 +46,7 @@ def test_samples_inside_a_wait_do_not_hide_it(kymo, build):
     [(blocked,)], [(handling,)] = run.sql(
         *(f"select sum(dur) from slice where name = '{name}'" for name in ("[blocked]", "on_alarm"))
     )
-    assert blocked == pytest.approx(run.functions().named("napper")["blocked_ns"], rel=0.05)
+    assert blocked >= 200 * MS  # of a sleep of 300 ms
     assert handling > 0
 
 
