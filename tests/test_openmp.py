@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from harness import MS, execute, line_of, told
 
@@ -21,6 +23,18 @@ def test_regions_and_imbalance(kymo, teams):
     assert skewed["imbalance_ns"] == pytest.approx(measured["imbalance"], rel=0.15)
     assert skewed["name"] in run.result.stderr
     assert run.health()["hooks_missed"] == 0
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_lock_handed_over_on_one_core(kymo, build, compiler):
+    """The woken thread runs before the one that woke it has returned from the release."""
+    program = build("handover.c", "-O0", "-fopenmp", compiler=compiler)
+    run = kymo.record("env", "KMP_LOCK_KIND=futex", "taskset", "-c", min(os.sched_getaffinity(0)), program)
+    rows = [row for row in run.view("locks") if row["lock"] == "baton"]
+    (first,) = [row for row in rows if f"handover.c:{line_of('handover.c', '// first')}" in row["site"]]
+    assert sum(row["waits"] for row in rows) == 9
+    assert sum(row["holds"] for row in rows) == 10
+    assert min(first["caused_wait_ns"], first["hold_ns"]) >= 50 * MS
 
 
 def test_constructs(kymo, teams):

@@ -25,11 +25,14 @@ struct thread_team {
     struct started_region started[MAX_LEVELS];
     bool awaits_own_share; // of the region that it has just started
     struct lock_attempt attempt;
+    uint64_t lock_site;
 };
 
 // No runtime shows whether its locks are taken. The padding keeps them from slowing each other.
-static struct __attribute__((aligned(CPU_CACHE_LINE_BYTES))) {
-    uint64_t lock;
+// OMPT reports a release once the lock is free, when the next owner may already have it.
+static struct __attribute__((aligned(CPU_CACHE_LINE_BYTES))) taken_lock {
+    uint64_t lock, site;
+    const void *owner;
 } taken[TAKEN_SLOTS];
 
 static struct thread_team *team_of(struct thread *thread)
@@ -163,6 +166,7 @@ void openmp_lock_wanted(struct thread *thread, enum lock_kind kind, uint64_t loc
     if (agent.causal)
         delays_wait_begin();
     lock_note_site(lock, caller);
+    team->lock_site = caller;
     team->attempt = (struct lock_attempt){0};
     if (must_wait || lock_is_watched(lock))
         team->attempt = lock_attempt_begin(kind, lock, caller, must_wait);
@@ -173,11 +177,18 @@ void openmp_lock_wanted(struct thread *thread, enum lock_kind kind, uint64_t loc
 void openmp_lock_acquired(struct thread *thread, uint64_t lock)
 {
     struct thread_team *team = team_of(thread);
-    STORE(taken[lock_hash(lock) % TAKEN_SLOTS].lock, lock);
+    struct taken_lock *slot = &taken[lock_hash(lock) % TAKEN_SLOTS];
+    uint64_t holder_site = LOAD(slot->lock) == lock ? LOAD(slot->site) : 0;
+    STORE(slot->owner, (const void *)this_lanes);
+    STORE(slot->site, team ? team->lock_site : 0);
+    STORE(slot->lock, lock);
+    if (team)
+        team->lock_site = 0;
     if (agent.causal)
         delays_wait_end(lock);
     if (!team || team->attempt.lock != lock)
         return;
+    team->attempt.holder_site = holder_site;
     lock_attempt_end(&team->attempt, true);
     if (team->attempt.must_wait)
         activity_end(thread);
@@ -187,7 +198,10 @@ void openmp_lock_acquired(struct thread *thread, uint64_t lock)
 void openmp_lock_released(enum lock_kind kind, uint64_t lock)
 {
     delays_pass(~lock);
+    struct taken_lock *slot = &taken[lock_hash(lock) % TAKEN_SLOTS];
+    bool is_late = LOAD(slot->lock) == lock && LOAD(slot->owner) != this_lanes;
     if (lock_is_watched(lock))
-        lock_release(kind, lock);
-    STORE(taken[lock_hash(lock) % TAKEN_SLOTS].lock, 0);
+        (is_late ? lock_release_late : lock_release)(kind, lock);
+    if (LOAD(slot->owner) == this_lanes)
+        STORE(slot->lock, 0);
 }

@@ -91,6 +91,11 @@ static void count_wait(struct thread *thread, const struct lock_attempt *attempt
     if (kinds[attempt->kind].is_held && watch_is_current(attempt->lock)) {
         struct watch *watch = watch_of(attempt->lock);
         struct wire_tally *holder = LOAD(watch->last_holder);
+        if (!holder && attempt->holder_site) {
+            holder = tally_for_site(TALLY_LOCK, kind_name(attempt->kind), attempt->lock,
+                                    attempt->holder_site);
+            tally_add(holder, LOCK_HOLD_TIME, waited);
+        }
         if (holder)
             tally_add(holder, LOCK_CAUSED_TIME, waited);
         watch->calm_holds = 0;
@@ -121,11 +126,15 @@ void lock_attempt_end(const struct lock_attempt *attempt, bool acquired)
     struct thread_locks *state = thread->lanes->states[STATE_LOCKS];
     state->holds[lock_hash(attempt->lock) % REMEMBERED] =
         (struct hold){attempt->lock, ticks, attempt->tally};
+    // Now too, since the next waiter may get in before the release is reported.
+    if (watch_is_current(attempt->lock))
+        STORE(watch_of(attempt->lock)->last_holder, attempt->tally);
     if (!attempt->must_wait)
         watch_count_calm(attempt->lock, ticks);
 }
 
-void lock_release(enum lock_kind kind, uint64_t lock)
+// Returns what it was counted for, or NULL.
+static struct wire_tally *end_hold(enum lock_kind kind, uint64_t lock)
 {
     struct thread *thread = thread_if_recording();
     struct thread_locks *state =
@@ -133,7 +142,7 @@ void lock_release(enum lock_kind kind, uint64_t lock)
     if (!state || !watch_is_current(lock)) {
         if (lock_is_watched(lock))
             STORE(watched_locks[lock_hash(lock) % WATCHES], 0);
-        return;
+        return NULL;
     }
     struct watch *watch = watch_of(lock);
     struct hold *remembered = &state->holds[lock_hash(lock) % REMEMBERED], hold = *remembered;
@@ -149,5 +158,17 @@ void lock_release(enum lock_kind kind, uint64_t lock)
     }
     FETCH_ADD(hold.tally->values[LOCK_HOLDS], 1);
     tally_add(hold.tally, LOCK_HOLD_TIME, excess(ticks_now(), hold.since_ticks));
-    STORE(watch->last_holder, hold.tally);
+    return hold.tally;
+}
+
+void lock_release(enum lock_kind kind, uint64_t lock)
+{
+    struct wire_tally *holder = end_hold(kind, lock);
+    if (holder)
+        STORE(watch_of(lock)->last_holder, holder);
+}
+
+void lock_release_late(enum lock_kind kind, uint64_t lock)
+{
+    end_hold(kind, lock);
 }

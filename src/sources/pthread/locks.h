@@ -48,6 +48,7 @@ struct lock_attempt {
     uint64_t lock, start_ticks;
     enum lock_kind kind;
     bool must_wait;
+    uint64_t holder_site; // of the hold waited for, if its release has not been reported yet
 };
 
 // For a lock that is watched, or that the thread must wait for.
@@ -56,3 +57,5 @@ struct lock_attempt lock_attempt_begin(enum lock_kind kind, uint64_t lock, uint6
 void lock_attempt_end(const struct lock_attempt *attempt, bool acquired);
 // For a watched lock, before it is released.
 void lock_release(enum lock_kind kind, uint64_t lock);
+// Instead, if another thread has taken it since.
+void lock_release_late(enum lock_kind kind, uint64_t lock);
