@@ -8,12 +8,12 @@
 static omp_lock_t baton;
 static _Atomic int turns, wanted;
 
-static APART void hold(int turn)
+static APART void hold(int turn, long ms)
 {
     turns = turn + 1;
     while (wanted <= turn && turn < ROUNDS - 1)
         sleep_ms(1);
-    sleep_ms(turn ? 50 : 200);
+    sleep_ms(ms);
     omp_unset_lock(&baton);
 }
 
@@ -25,11 +25,13 @@ int main(void)
         while (turns < turn)
             sleep_ms(1);
         wanted = turn;
-        if (turn)
-            omp_set_lock(&baton); // later
-        else
+        if (!turn) {
             omp_set_lock(&baton); // first
-        hold(turn);
+            hold(turn, 200);
+            continue;
+        }
+        omp_set_lock(&baton);
+        hold(turn, 50);
     }
     return 0;
 }
