@@ -25,7 +25,6 @@ struct thread_team {
     struct started_region started[MAX_LEVELS];
     bool awaits_own_share; // of the region that it has just started
     struct lock_attempt attempt;
-    uint64_t lock_site;
 };
 
 // No runtime shows whether its locks are taken. The padding keeps them from slowing each other.
@@ -166,7 +165,6 @@ void openmp_lock_wanted(struct thread *thread, enum lock_kind kind, uint64_t loc
     if (agent.causal)
         delays_wait_begin();
     lock_note_site(lock, caller);
-    team->lock_site = caller;
     team->attempt = (struct lock_attempt){0};
     if (must_wait || lock_is_watched(lock))
         team->attempt = lock_attempt_begin(kind, lock, caller, must_wait);
@@ -180,10 +178,8 @@ void openmp_lock_acquired(struct thread *thread, uint64_t lock)
     struct taken_lock *slot = &taken[lock_hash(lock) % TAKEN_SLOTS];
     uint64_t holder_site = LOAD(slot->lock) == lock ? LOAD(slot->site) : 0;
     STORE(slot->owner, (const void *)this_lanes);
-    STORE(slot->site, team ? team->lock_site : 0);
+    STORE(slot->site, lock_noted_site(lock));
     STORE(slot->lock, lock);
-    if (team)
-        team->lock_site = 0;
     if (agent.causal)
         delays_wait_end(lock);
     if (!team || team->attempt.lock != lock)

@@ -150,10 +150,7 @@ static struct wire_tally *end_hold(enum lock_kind kind, uint64_t lock)
         remembered->lock = 0;
     if (hold.lock != lock || hold.since_ticks < watch->since_ticks) {
         // It was taken before it was watched, so only the rest of the hold is known.
-        uint64_t site = thread->lanes->lock_sites[lock_hash(lock) % LOCK_SITES];
-        bool is_its_site = site % (1 << LOCK_CHECK_BITS) == lock_hash(lock);
-        hold.tally = tally_for_site(TALLY_LOCK, kind_name(kind), lock,
-                                    is_its_site ? site >> LOCK_CHECK_BITS : 0);
+        hold.tally = tally_for_site(TALLY_LOCK, kind_name(kind), lock, lock_noted_site(lock));
         hold.since_ticks = watch->calm_since_ticks;
     }
     FETCH_ADD(hold.tally->values[LOCK_HOLDS], 1);

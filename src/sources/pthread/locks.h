@@ -43,6 +43,13 @@ static ALWAYS_INLINE void lock_note_site(uint64_t lock, uint64_t return_address)
         return_address << LOCK_CHECK_BITS | lock_hash(lock);
 }
 
+// 0 if the thread has noted none, or another lock's has replaced it.
+static ALWAYS_INLINE uint64_t lock_noted_site(uint64_t lock)
+{
+    uint64_t site = this_lanes->lock_sites[lock_hash(lock) % LOCK_SITES];
+    return site % (1 << LOCK_CHECK_BITS) == lock_hash(lock) ? site >> LOCK_CHECK_BITS : 0;
+}
+
 struct lock_attempt {
     struct wire_tally *tally; // NULL if it is not recorded
     uint64_t lock, start_ticks;
