@@ -1,5 +1,6 @@
 // Prints the nanoseconds that one call takes: of MPI, to itself, or of a lock that is free.
 #include <mpi.h>
+#include <omp.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #define ROUNDS 1000
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static omp_lock_t team_lock;
 
 static double now_ns(void)
 {
@@ -22,6 +24,12 @@ static void lock_and_unlock(void)
 {
     pthread_mutex_lock(&mutex);
     pthread_mutex_unlock(&mutex);
+}
+
+static void set_and_unset(void)
+{
+    omp_set_lock(&team_lock);
+    omp_unset_lock(&team_lock);
 }
 
 static void exchange(void)
@@ -74,6 +82,11 @@ int main(int count, char **words)
         pthread_t thread;
         pthread_create(&thread, NULL, idle, NULL);
         printf("%.2f\n", time_ns(lock_and_unlock));
+        return 0;
+    }
+    if (count > 1 && words[1][0] == 'o') {
+        omp_init_lock(&team_lock);
+        printf("%.2f\n", time_ns(set_and_unset));
         return 0;
     }
     MPI_Init(&count, &words);

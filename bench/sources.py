@@ -23,14 +23,15 @@ from measure import compare, run
 
 
 def parallel(rounds: int) -> None:
-    subprocess.run(["mpicc.openmpi", "-O2", "-pthread", "-o", "parallel", ROOT / "bench/parallel.c"], check=True)
+    subprocess.run(["mpicc.openmpi", "-O2", "-fopenmp", "-o", "parallel", ROOT / "bench/parallel.c"], check=True)
     titles = {
         "lock": "A free mutex, locked and unlocked",
+        "openmp": "A free lock of libgomp, set and unset",
         "reduce": "MPI_Allreduce on one rank",
         "messages": "A call of MPI_Irecv, MPI_Send and MPI_Wait, to oneself",
     }
     for mode, title in titles.items():
-        command = [*MPIRUN, 1, "./parallel", mode] if mode != "lock" else ["./parallel", mode]
+        command = [*MPIRUN, 1, "./parallel", mode] if "MPI" in title else ["./parallel", mode]
         contenders: dict[str, Callable[[], float]] = {
             "alone": partial(printed_number, command),
             "kymo": partial(printed_number, [*RECORD, "--", *command]),
