@@ -1,6 +1,7 @@
 import fcntl
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -15,6 +16,13 @@ COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
 def pytest_addoption(parser):
     parser.addoption("--build", default=ROOT / "build", type=Path, help="the build folder to test")
     parser.addoption("--all", action="store_true", help="run the slow tier too")
+
+
+def pytest_configure():
+    # nohup and `&` leave these ignored, and programs under test would inherit that. A handler ends at exec.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collection_modifyitems(config, items):
