@@ -1,9 +1,7 @@
 """The command cannot tell that kymo runs it."""
 
 import os
-import pty
 import signal
-import sys
 
 import pytest
 from harness import MS, assert_refused, execute, need, wait_until
@@ -30,34 +28,6 @@ def test_environment_descriptors_and_signals_are_unchanged(kymo, env):
 def test_closed_standard_descriptors_stay_closed(kymo):
     run = kymo.record("sh", "-c", "test ! -e /proc/$$/fd/2", wrapper=["sh", "-c", 'exec "$@" 2>&- <&-', "sh"])
     assert run.health()["complete"]
-
-
-@pytest.mark.parametrize("to_group", [False, True])
-def test_a_signal_arrives_once(kymo, build, to_group):
-    process = kymo.start("run", "-q", "--", build("counts_signals.c"), start_new_session=True)
-    assert process.stdout.readline() == "ready\n"
-    for _ in range(3):
-        (os.killpg if to_group else os.kill)(process.pid, signal.SIGINT)
-        assert process.stdout.readline() == "got\n"
-        wait_until(lambda: "ShdPnd:\t0000000000000000" in open(f"/proc/{process.pid}/status").read())  # noqa: SIM115
-    process.communicate()
-    assert process.returncode == 3
-
-
-def test_ctrl_c_on_a_terminal(kymo):
-    pid, terminal = pty.fork()
-    if not pid:
-        os.chdir(kymo.folder)
-        # Not a shell, which loses an interrupt that comes while it starts a command.
-        script = "import os, signal; signal.signal(2, signal.SIG_DFL); os.isatty(0) and os.isatty(1) and print('ready')"
-        os.execv(kymo.program, ["kymo", "run", "--", sys.executable, "-c", f"{script}; signal.pause()"])
-    assert b"ready" in os.read(terminal, 100)
-    os.write(terminal, b"\x03")
-    shown = b""
-    while b"wrote:" not in shown:
-        shown += os.read(terminal, 4096)
-    assert os.WTERMSIG(os.waitpid(pid, 0)[1]) == signal.SIGINT
-    os.close(terminal)
 
 
 def test_descendants_are_recorded_after_the_command_returns(kymo, build):

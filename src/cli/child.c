@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -27,19 +29,35 @@ static sigset_t relayed_signals(void)
     return set;
 }
 
+static bool take_signal(int number, siginfo_t *info, uint64_t patience_ns)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    struct timespec patience = timespec_from_ns(patience_ns);
+    return sigtimedwait(&one, info, &patience) == number;
+}
+
+// The other arguments stay, so a pattern that finds the command's finds these too.
+static void rename_self(const char *name)
+{
+    size_t room = strlen(program_invocation_name);
+    memset(program_invocation_name, 0, room);
+    memcpy(program_invocation_name, name, strnlen(name, room));
+    prctl(PR_SET_NAME, name);
+}
+
 // A signal for the whole process group reaches the command by itself, and must not come twice.
 // Nothing in the signal says so; an idle process in the same group does.
 static void be_witness(int fd)
 {
+    // Under our name, it would take `pkill kymo` for a signal that the command has had too.
+    rename_self("signal-witness");
     close_other_descriptors(&fd, 1);
     for (int standard = 0; standard <= STDERR_FILENO; standard++)
         close(standard);
-    struct timespec patience = timespec_from_ns(WITNESS_PATIENCE_NS);
     for (uint8_t number; recv(fd, &number, 1, 0) == 1;) {
-        sigset_t one;
-        sigemptyset(&one);
-        sigaddset(&one, number);
-        uint8_t seen = sigtimedwait(&one, NULL, &patience) == number;
+        uint8_t seen = take_signal(number, NULL, WITNESS_PATIENCE_NS);
         send(fd, &seen, 1, MSG_NOSIGNAL);
     }
     _exit(0);
@@ -67,6 +85,30 @@ static bool came_to_the_group(const struct child *child, int number)
     uint8_t byte = (uint8_t)number;
     return send(child->witness_fd, &byte, 1, MSG_NOSIGNAL) == 1 &&
            recv(child->witness_fd, &byte, 1, 0) == 1 && byte;
+}
+
+// The kernel signals a group one process at a time, under a lock that setpgid waits for even if
+// there is no such process.
+static void await_group_signals_under_way(void)
+{
+    setpgid(INT_MAX, 0);
+}
+
+// Standard signals do not queue, so the witness may have got as one what we get as two. The second
+// then counts as the group's, since the kernel too merges signals, but never repeats one.
+static void relay(const struct child *child, siginfo_t *info)
+{
+    int number = info->si_signo;
+    bool may_have_merged = false;
+    do {
+        bool witnessed = came_to_the_group(child, number);
+        bool left_the_group = getpgid(child->pid) != getpgrp();
+        if (!(witnessed || may_have_merged) || (left_the_group && info->si_code <= 0))
+            kill(child->pid, number);
+        may_have_merged = witnessed && number < SIGRTMIN;
+        if (may_have_merged)
+            await_group_signals_under_way();
+    } while (may_have_merged && take_signal(number, info, 0));
 }
 
 struct error *child_start(struct child *child, const char *path, char *const *arguments,
@@ -113,10 +155,8 @@ int child_wait(struct child *child)
     while (waitpid(child->pid, &status, WNOHANG) == 0) {
         siginfo_t info;
         int number = sigwaitinfo(&relayed, &info);
-        if (number > 0 && number != SIGCHLD &&
-            (!came_to_the_group(child, number) ||
-             (getpgid(child->pid) != getpgrp() && info.si_code <= 0)))
-            kill(child->pid, number);
+        if (number > 0 && number != SIGCHLD)
+            relay(child, &info);
     }
     stop_witness(child);
     // What came with the command's end was meant for it. A later Ctrl-C may cut the report short.

@@ -1,23 +1,18 @@
-// Counts SIGINTs until its input ends.
+// Says "got" for each SIGINT and SIGRTMIN. SIGRTMAX, which waits its turn behind both, ends it.
 #include <signal.h>
 #include <stdio.h>
-#include <unistd.h>
-
-static volatile sig_atomic_t count;
-
-static void on_interrupt(int number)
-{
-    (void)number;
-    count++;
-    if (write(1, "got\n", 4) < 0)
-        _exit(1);
-}
 
 int main(void)
 {
-    signal(SIGINT, on_interrupt);
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGINT);
+    sigaddset(&awaited, SIGRTMIN);
+    sigaddset(&awaited, SIGRTMAX);
+    sigprocmask(SIG_BLOCK, &awaited, NULL);
+    setlinebuf(stdout);
     puts("ready");
-    fflush(stdout);
-    getchar();
-    return count;
+    for (int number; sigwait(&awaited, &number) == 0 && number != SIGRTMAX;)
+        puts("got");
+    return 0;
 }
