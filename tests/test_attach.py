@@ -44,6 +44,13 @@ def test_again_and_again_with_other_probes(kymo, server):
         assert run.health()["lost_events"] == 0
 
 
+def test_duration_counts_from_the_end_of_attaching(kymo, build):
+    with subprocess.Popen([build("slow_to_attach.c")], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        run = attach(kymo, process.pid, "--duration", "1", "-R", "^step$")
+    assert run.functions().calls()["step"] > 0
+
+
 def test_ctrl_c_detaches(kymo, server):
     run = kymo.next_run()
     process = kymo.start("attach", server.pid, "-o", run.folder)

@@ -45,6 +45,7 @@ static struct error *record(const struct settings *settings, int pid, const char
         background_cancel(&background);
         return error;
     }
+    send(background.control_fd, "", 1, MSG_NOSIGNAL);
     if (!settings->quiet)
         complain("attached to %d; Ctrl-C detaches", pid);
     wait_to_detach(&background, &signals);

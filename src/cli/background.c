@@ -129,7 +129,9 @@ void background_finish(struct background *background)
 {
     char result[4096] = "";
     shutdown(background->control_fd, SHUT_WR);
-    while (recv(background->control_fd, result, sizeof result - 1, 0) < 0 && errno == EINTR) {
+    // A recorder that ended with something of ours unread causes one reset, ahead of its result.
+    while (recv(background->control_fd, result, sizeof result - 1, 0) < 0 &&
+           (errno == EINTR || errno == ECONNRESET)) {
     }
     background_tell_result(result);
     results_deliver(background->recording.settings, background->folder.path,

@@ -208,6 +208,18 @@ static void wait_for_work(struct loop *loop)
         eventfd_read(recorder->job.wake_fd, &rings);
 }
 
+static void hear_attacher(struct loop *loop)
+{
+    struct recorder *recorder = &loop->recorder;
+    struct pollfd *control = &loop->polled.items[POLL_CONTROL];
+    char byte;
+    if (recorder->recording->mode == RECORD_ATTACHED && control->revents &&
+        recv(control->fd, &byte, 1, MSG_DONTWAIT) == 1) {
+        recorder->attached_ns = recorder_now_ns(recorder);
+        control->revents = 0;
+    }
+}
+
 // Whether whoever started the recording wants the result now.
 static bool root_is_done(struct loop *loop)
 {
@@ -240,6 +252,7 @@ static void record(struct loop *loop)
         timebase_update(&recorder->time);
         if (loop->polled.items[POLL_LISTENER].revents || recorder->callers.count)
             doorstep_receive(recorder);
+        hear_attacher(loop);
         members_hear(recorder);
         worker_collect(&recorder->planner, false);
         worker_collect(&recorder->symbolizer, false);

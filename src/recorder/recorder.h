@@ -24,6 +24,7 @@ struct recording {
     uint64_t members; // how many are expected
 
     // Becomes readable when the first process has ended, or when it is time to detach. May be -1.
+    // Before that, whoever attaches sends a byte once the agent is in place.
     int control_fd;
     // Called once, when all about the first process can be read. If descendants go on, so does the
     // recording. `fd` leads to whoever is to deliver the result, or is -1.

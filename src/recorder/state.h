@@ -172,6 +172,7 @@ struct recorder { // NOLINT(clang-analyzer-optin.performance.Padding): there is 
     struct stream *system_stream;
     uint64_t paused_since_ticks; // 0 inside a collection window
     uint64_t resumed_ns;         // when the present window began
+    uint64_t attached_ns;        // 0 until attaching is complete
     size_t next_watched;
     bool watching_refused;
 

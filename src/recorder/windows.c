@@ -30,7 +30,10 @@ uint64_t windows_update(struct recorder *recorder)
 {
     uint64_t ticks = timebase_ticks_now(&recorder->time), ns = timebase_ns(&recorder->time, ticks),
              left_ns;
-    bool on = window_at(recorder->settings, excess(ns, recorder->time.origin.ns), &left_ns);
+    // Attaching to a large program can take longer than a window lasts.
+    uint64_t start_ns = recorder->recording->mode == RECORD_ATTACHED ? recorder->attached_ns
+                                                                     : recorder->time.origin.ns;
+    bool on = window_at(recorder->settings, start_ns ? excess(ns, start_ns) : 0, &left_ns);
     if (on == !!recorder->paused_since_ticks) {
         if (!on)
             watcher_report_all(recorder);
@@ -41,5 +44,5 @@ uint64_t windows_update(struct recorder *recorder)
         stream_emit(&recorder->writer, recorder->system_stream,
                     &(struct event){.kind = EVENT_SWITCH, .detail = on, .ns = ns});
     }
-    return left_ns == UINT64_MAX ? UINT64_MAX : ns + left_ns;
+    return left_ns == UINT64_MAX || !start_ns ? UINT64_MAX : ns + left_ns;
 }
