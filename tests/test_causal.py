@@ -117,12 +117,14 @@ def test_end_to_end_runs_accumulate(kymo, build):
     assert_ranked(gains(run, "bottlenecks"), "longer", "shorter")
 
 
+@pytest.mark.alone
 def test_wrappers_share_the_experiments_of_their_callee(kymo, build):
     rows = experiment(kymo, build("bottlenecks.c"), "queue", 2, flags=["-R", "^(second|shorter)$"]).view("causal")
     assert [(row["location"], row["same_as"]) for row in rows] == [("shorter", None), ("second", "shorter")]
     assert rows[0]["predicted_pct"] == rows[1]["predicted_pct"]
 
 
+@pytest.mark.alone
 def test_points_from_python(kymo):
     script = "import kymo, time\nend = time.time() + 2\nwhile time.time() < end: sum(range(9999)); kymo.progress('sum')"
     run = experiment(kymo, sys.executable, "-c", script, flags=["--python"])

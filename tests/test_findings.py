@@ -90,12 +90,14 @@ def test_what_is_rewritten_is_not_reread(kymo, causes):
     assert not alarms(kymo.record(causes, "scratch_file"))
 
 
+@pytest.mark.alone
 def test_places(kymo, causes):
     for way, mark in (("hot_function", "// hot"), ("contended_lock", "// taken")):
         finding = kymo.record(causes, way).view("findings").named(way, "kind")
         assert (finding["file"].rpartition("/")[2], finding["line"]) == ("causes.c", line_of("causes.c", mark))
 
 
+@pytest.mark.alone
 def test_hot_loop(kymo, causes):
     run = kymo.record(causes, "hot_function", flags=["--loops", "-R", "^hot_function$"])
     assert f"causes.c:{line_of('causes.c', '// hot')}" in run.view("findings").named("hot_loop", "kind")["subject"]

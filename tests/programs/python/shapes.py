@@ -49,8 +49,11 @@ def load():
 
 def spin():
     end = time.thread_time() + 0.15
+    # Like BURN_MS in work.h, and for its reason, it seldom reads its CPU time.
     while time.thread_time() < end:
-        sum(range(100_000))
+        until = time.monotonic() + end - time.thread_time()
+        while time.monotonic() < until:
+            sum(range(100_000))
 
 
 def main():
