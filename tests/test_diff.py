@@ -15,6 +15,7 @@ def changes(kymo, *folders):
     return Rows(json.loads(kymo("diff", *folders, "--format", "json").stdout))
 
 
+@pytest.mark.alone
 def test_a_slower_function(kymo, runs):
     fast, slow = runs("hot_function")
     row = changes(kymo, fast, slow).named("hot_function")

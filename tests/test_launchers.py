@@ -81,6 +81,7 @@ def two_nodes(mpi):
     return run
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
 def test_two_nodes_with_clocks_apart(two_nodes):
     run = two_nodes

@@ -5,6 +5,7 @@ KINDS = {"ledger": "mutex", "table": "rwlock", "spin": "spinlock"}
 OTHERS = {"ready": "condition", "gate": "barrier", "tokens": "semaphore"}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("flags", [(), ("--summary-only",), ("--locks", "all"), ("-MI", "libc", "--instrument")])
 def test_waits_holds_and_holders(kymo, build, flags):
     run = kymo.record(build("locks.c"), flags=flags)

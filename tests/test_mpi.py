@@ -73,6 +73,7 @@ def test_windows_and_files(mpi):
         assert (rank, "MPI_Allreduce") not in rows  # MPI's own calls
 
 
+@pytest.mark.alone
 def test_planted_waits(mpi):
     run = mpi.record(mpi.ranks, "waits")
     rows, arrivals = by_call(run), told(run.result)

@@ -14,6 +14,7 @@ def region(rows, mark):
     return row
 
 
+@pytest.mark.alone
 def test_regions_and_imbalance(kymo, teams):
     run = kymo.record(teams)
     measured, skewed = told(run.result), region(run.view("openmp"), "skewed")
@@ -37,6 +38,7 @@ def test_lock_handed_over_on_one_core(kymo, build, compiler):
     assert min(first["caused_wait_ns"], first["hold_ns"]) >= 50 * MS
 
 
+@pytest.mark.alone
 def test_constructs(kymo, teams):
     run = kymo.record(teams)
     rows = run.functions()

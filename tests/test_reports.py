@@ -39,6 +39,7 @@ def test_per_process_and_thread(regions):
     assert regions.functions("--process", "^regions$").calls()["step"] == 30
 
 
+@pytest.mark.alone
 def test_time_range(kymo, build):
     run = kymo.record(build("shares.c"))
     end_s = run.view("threads")[0]["total_ns"] / 1e9

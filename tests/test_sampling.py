@@ -148,6 +148,7 @@ def test_separate_debug_file(kymo, build, way):
     assert named == (way != "debuginfod unasked")
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("lengths_us", [(2000, 6000), (2900, 1700)])
 def test_short_waits_get_their_share(kymo, build, lengths_us):
     run = kymo.record(build("rhythm.c"), *lengths_us)

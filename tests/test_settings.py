@@ -55,6 +55,7 @@ def test_bad_config_names_the_line(kymo):
     assert_refused(kymo("run", "-c", "bad.conf", "--", "true"), 2, "bad.conf:2", "duration")
 
 
+@pytest.mark.alone
 def test_delay_duration_and_repeat(kymo):
     def blocked_ns(*flags):
         return kymo.record("sleep", "1.5", flags=flags).view("threads")[0]["blocked_ns"]
