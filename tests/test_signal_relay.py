@@ -18,8 +18,8 @@ def status(pid, field):
 class Counter:
     """A command that acknowledges signals, under kymo in a process group of their own."""
 
-    def __init__(self, kymo, program):
-        self.process = kymo.start("run", "-q", "--", program, start_new_session=True)
+    def __init__(self, kymo, *command):
+        self.process = kymo.start("run", "-q", "--", *command, start_new_session=True)
         self.pid = self.process.pid
         assert self.process.stdout.readline() == "ready\n"
         self.await_relay()
@@ -47,11 +47,12 @@ class Counter:
 
 
 @pytest.fixture
-def counter(kymo, build):
-    started = Counter(kymo, build("counts_signals.c"))
+def counter(request, kymo, build):
+    started = Counter(kymo, *getattr(request, "param", ()), build("counts_signals.c"))
     yield started
     if started.process.poll() is None:
-        os.killpg(started.pid, signal.SIGKILL)
+        for pid in [*started.children(), started.pid]:
+            os.kill(pid, signal.SIGKILL)
         started.process.communicate()
 
 
@@ -78,6 +79,14 @@ def test_signals_for_the_group_that_overtake_the_witness(counter, number):
     counter.await_relay()
     os.kill(counter.pid, number)
     assert counter.acknowledged()
+    assert counter.output_until_the_end() == ""
+
+
+@pytest.mark.parametrize("counter", [["setsid"]], indirect=True)
+def test_a_command_that_left_the_group_still_gets_its_signals(counter):
+    for _ in range(50):
+        os.killpg(counter.pid, signal.SIGINT)
+        assert counter.acknowledged()
     assert counter.output_until_the_end() == ""
 
 

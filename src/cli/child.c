@@ -29,11 +29,17 @@ static sigset_t relayed_signals(void)
     return set;
 }
 
+static sigset_t only_signal(int number)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    return set;
+}
+
 static bool take_signal(int number, siginfo_t *info, uint64_t patience_ns)
 {
-    sigset_t one;
-    sigemptyset(&one);
-    sigaddset(&one, number);
+    sigset_t one = only_signal(number);
     struct timespec patience = timespec_from_ns(patience_ns);
     return sigtimedwait(&one, info, &patience) == number;
 }
@@ -171,9 +177,7 @@ int child_mirror(int wait_status)
     if (!WIFSIGNALED(wait_status))
         return WEXITSTATUS(wait_status);
     int number = WTERMSIG(wait_status);
-    sigset_t one;
-    sigemptyset(&one);
-    sigaddset(&one, number);
+    sigset_t one = only_signal(number);
     // A core of ours could replace the command's.
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     signal(number, SIG_DFL);
