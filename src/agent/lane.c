@@ -124,7 +124,7 @@ bool lane_refill(struct thread *thread, struct lane *lane, size_t bytes)
         ref = obtain_block(size_class, lane != &thread->lanes->lane[LANE_FOR_STACKS]);
         if (ref)
             open_block(thread, lane, ref, size_class);
-        else
+        else if (session_alive()) // otherwise the recording ended while it waited
             session_count(FAILURE_EVENT_DROPPED);
         lane->opened_ticks = ticks_now();
     }
