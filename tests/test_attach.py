@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 
@@ -49,6 +50,27 @@ def test_duration_counts_from_the_end_of_attaching(kymo, build):
         process.stdout.readline()
         run = attach(kymo, process.pid, "--duration", "1", "-R", "^step$")
     assert run.functions().calls()["step"] > 0
+
+
+@pytest.mark.parametrize("exits_meanwhile", [False, True])
+def test_totals_leave_out_what_came_before(kymo, build, exits_meanwhile):
+    with subprocess.Popen([build("worked_before.c")], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+        worker.stdout.readline()
+        run = kymo.next_run()
+        process = kymo.start("attach", worker.pid, "-o", run.folder, "--export", "none")
+        assert "attached" in process.stderr.readline()
+        os.write(worker.stdin.fileno(), b"\n")
+        worker.stdout.readline()
+        if exits_meanwhile:
+            worker.stdin.close()
+        else:
+            process.send_signal(signal.SIGINT)
+        process.communicate()
+    for view in ("processes", "threads"):
+        (row,) = run.view(view)
+        assert row["cpu_ns"] == pytest.approx(300 * MS, rel=0.3)
+        assert row["page_faults"] < 2000
+        assert row["context_switches"] < 2000
 
 
 def test_ctrl_c_detaches(kymo, server):

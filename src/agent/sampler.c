@@ -48,21 +48,21 @@ static bool arm_timer(struct thread *thread)
         return false;
     thread->lanes->timer = timer + 1;
 
-    // A random phase gives threads shorter than one period their fair chance.
     uint64_t period_ns = agent.options.sample_period_ns;
-    uint64_t first_ns =
-        NS_PER_US + hash_word(ticks_now()) % (excess(period_ns, agent.options.kernel_tick_ns) + 1);
+    uint64_t phase_ns =
+        hash_word(ticks_now()) % (excess(period_ns, agent.options.kernel_tick_ns) + 1);
+    uint64_t first_ns = thread->sample_is_early ? NS_PER_US + phase_ns : period_ns;
     struct itimerspec times = {timespec_from_ns(period_ns), timespec_from_ns(first_ns)};
     return SYS(timer_settime, timer, 0, &times) == 0;
 }
 
-void sampler_arm(struct thread *thread)
+void sampler_arm(struct thread *thread, enum first_sample first)
 {
     if (!agent.options.sample_period_ns || !signals_claimed() || thread->signals.held ||
         !session_alive())
         return;
     thread->sampled_cpu_ns = sys_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    thread->sampled_before = false;
+    thread->sample_is_early = first == FIRST_SAMPLE_EARLY;
     if (agent.options.use_perf) {
         if (arm_perf(thread))
             return;
@@ -98,8 +98,8 @@ static void take_sample(void *context)
                                 .ticks = ticks_now(),
                                 .weight_ns = cpu_ns - thread->sampled_cpu_ns};
     thread->sampled_cpu_ns = cpu_ns;
-    bool is_first = !thread->sampled_before;
-    thread->sampled_before = true;
+    bool is_early = thread->sample_is_early;
+    thread->sample_is_early = false;
     if (!thread_is_recording(thread)) {
         if (agent.options.meters_regions)
             meters_charge_sample(thread, false);
@@ -113,7 +113,7 @@ static void take_sample(void *context)
         delays_take_sample(&event);
         return;
     }
-    if (!thread->lanes->perf_page && is_first) {
+    if (!thread->lanes->perf_page && is_early) {
         // The first comes early, and makes up for the time after the last.
         event.weight_ns = MAX(event.weight_ns, MAX(period_ns, agent.options.kernel_tick_ns));
     } else if (thread->lanes->perf_page && !*agent.options.trigger.name &&

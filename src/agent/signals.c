@@ -199,7 +199,7 @@ void signals_release_held(struct thread *thread)
     thread->signals.held = false;
     really_block(false);
     if (this_lanes->thread)
-        sampler_arm(thread);
+        sampler_arm(thread, FIRST_SAMPLE_EARLY);
 }
 
 static int change_mask(int (*original)(int, const sigset_t *, sigset_t *), int how,

@@ -143,7 +143,7 @@ static void find_stack_bounds(struct thread *thread)
 }
 
 // Runs on the thread itself, with all signals blocked. `mask` is the one that it will get back.
-static void thread_begin(struct thread *thread, uint64_t *mask)
+static void thread_begin(struct thread *thread, uint64_t *mask, enum first_sample first)
 {
     struct session *session = agent.session;
     struct lanes *lanes = thread->lanes;
@@ -182,7 +182,7 @@ static void thread_begin(struct thread *thread, uint64_t *mask)
         meters_open(thread);
     if (agent.causal)
         delays_adopt(thread);
-    sampler_arm(thread);
+    sampler_arm(thread, first);
 }
 
 struct thread *thread_adopt(void)
@@ -195,7 +195,7 @@ struct thread *thread_adopt(void)
     if (session_alive() && !session_is_borrowed() && !this_lanes->thread) {
         struct thread *thread = this_thread ? this_thread : thread_allocate();
         if (thread)
-            thread_begin(thread, &mask);
+            thread_begin(thread, &mask, FIRST_SAMPLE_EARLY);
     }
     signals_restore(mask);
     return this_lanes->thread;
@@ -215,7 +215,12 @@ uint64_t thread_adopt_running(uint64_t mask, uintptr_t stack_low, uintptr_t stac
         thread->stack_low = stack_low;
         thread->stack_high = stack_high;
     }
-    thread_begin(thread, &mask);
+    thread_begin(thread, &mask, FIRST_SAMPLE_AFTER_PERIOD);
+    if (this_lanes->thread) {
+        thread_report_usage(thread, USAGE_THREAD_BEFORE);
+        if (thread->serial == 1)
+            thread_report_usage(thread, USAGE_PROCESS_BEFORE);
+    }
     return mask;
 }
 
@@ -242,7 +247,8 @@ void thread_report_usage(struct thread *thread, enum usage_scope scope)
 {
     struct rusage usage = {0};
     sys_clock_ns(CLOCK_THREAD_CPUTIME_ID); // brings the kernel's accounts up to date
-    SYS(getrusage, scope == USAGE_PROCESS_END ? RUSAGE_SELF : RUSAGE_THREAD, &usage);
+    bool of_process = scope == USAGE_PROCESS_END || scope == USAGE_PROCESS_BEFORE;
+    SYS(getrusage, of_process ? RUSAGE_SELF : RUSAGE_THREAD, &usage);
     struct record_usage record = {
         .user_ns = timeval_to_ns(usage.ru_utime),
         .system_ns = timeval_to_ns(usage.ru_stime),
@@ -252,7 +258,7 @@ void thread_report_usage(struct thread *thread, enum usage_scope scope)
         .involuntary_switches = (uint64_t)usage.ru_nivcsw,
         .peak_bytes = (uint64_t)usage.ru_maxrss * KIB,
     };
-    if (agent.options.io && scope == USAGE_THREAD_END) {
+    if (agent.options.io && !of_process) {
         struct kernel_io io = thread_read_kernel_io();
         record.read_bytes = io.read;
         record.written_bytes = io.written;
@@ -271,7 +277,7 @@ static NOINLINE void thread_enter(struct thread *thread)
     if (this_thread)
         spare_push(thread);
     else
-        thread_begin(thread, &mask);
+        thread_begin(thread, &mask, FIRST_SAMPLE_EARLY);
     signals_restore(mask);
     if (link && thread_if_recording()) {
         struct arguments arguments = {0};

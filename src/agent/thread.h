@@ -83,7 +83,7 @@ struct thread {
     size_t stack_bytes;
     bool leaving;
     bool stopped; // by the user API
-    bool sampled_before;
+    bool sample_is_early;
     uint64_t sampled_cpu_ns;
     struct thread_signals signals;
     struct thread_waits waits;

@@ -87,11 +87,23 @@ static void set_for_process(struct recorder *recorder, struct process *process, 
         process_emit(recorder, process, &event);
 }
 
+void metrics_take_earlier_usage(struct recorder *recorder, uint32_t track,
+                                const struct record_usage *usage)
+{
+    while (recorder->earlier_usage.count <= track)
+        VEC_PUSH(recorder->earlier_usage, {0});
+    recorder->earlier_usage.items[track] = *usage;
+    recorder->earlier_usage.items[track].peak_bytes = 0; // not a sum
+}
+
 // Totals only grow; /proc rounds them down to its ticks.
 static void store_usage(struct recorder *recorder, uint32_t id, const struct record_usage *usage)
 {
     struct track_item track = *track_at(recorder->catalog, id);
-#define RAISE(field) track.field = MAX(track.field, usage->field)
+    struct record_usage earlier = {0};
+    if (id < recorder->earlier_usage.count)
+        earlier = recorder->earlier_usage.items[id];
+#define RAISE(field) track.field = MAX(track.field, excess(usage->field, earlier.field))
     RAISE(user_ns), RAISE(system_ns), RAISE(peak_bytes), RAISE(minor_faults), RAISE(major_faults);
     RAISE(voluntary_switches), RAISE(involuntary_switches);
     RAISE(read_bytes), RAISE(written_bytes), RAISE(fetched_bytes);
@@ -106,9 +118,10 @@ static void chart_thread(struct recorder *recorder, struct process *process,
                          uint64_t ns)
 {
     const struct track_item *track = track_at(recorder->catalog, thread->track);
-    process->thread_switches += excess(usage->voluntary_switches + usage->involuntary_switches,
-                                       track->voluntary_switches + track->involuntary_switches);
+    uint64_t known_switches = track->voluntary_switches + track->involuntary_switches;
     store_usage(recorder, thread->track, usage);
+    process->thread_switches +=
+        track->voluntary_switches + track->involuntary_switches - known_switches;
     const uint64_t values[THREAD_GAUGES] = {
         track->user_ns + track->system_ns, track->minor_faults + track->major_faults,
         track->voluntary_switches + track->involuntary_switches};
@@ -256,7 +269,10 @@ void metrics_read_process(struct recorder *recorder, struct process *process)
     uint64_t ns = recorder_now_ns(recorder);
     struct proc_stat stat;
     bool is_root = process->pid == recorder->recording->root_pid;
-    if (process->exit_ns || (ns < process->start_ns + SHORTEST_CHARTED_NS && !is_root) ||
+    // Until then, the agent has not said how much of the totals is from before.
+    bool is_attaching = recorder->recording->mode == RECORD_ATTACHED && !recorder->attached_ns;
+    if (is_attaching || process->exit_ns ||
+        (ns < process->start_ns + SHORTEST_CHARTED_NS && !is_root) ||
         !proc_read_stat(&recorder->scratch, process->pid, 0, &stat) || stat.birth != process->birth)
         return;
     read_threads(recorder, process, ns);

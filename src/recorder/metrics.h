@@ -8,6 +8,9 @@ void metrics_set_for_system(struct recorder *recorder, const char *name, const c
                             double value, bool from_zero);
 void metrics_read_process(struct recorder *recorder, struct process *process);
 
+// The track's totals will leave this out.
+void metrics_take_earlier_usage(struct recorder *recorder, uint32_t track,
+                                const struct record_usage *usage);
 // The last values, which the agent sends because /proc no longer has them.
 void metrics_take_process_usage(struct recorder *recorder, struct process *process,
                                 const struct record_usage *usage, uint64_t ns);

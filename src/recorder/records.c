@@ -161,7 +161,10 @@ static void take_usage(struct recorder *recorder, struct process *process,
     usage.name[sizeof usage.name - 1] = '\0';
     thread->last_ns = MAX(thread->last_ns, ns);
     recorder->writer.events++;
-    if (scope == USAGE_PROCESS_END) {
+    if (scope == USAGE_THREAD_BEFORE || scope == USAGE_PROCESS_BEFORE) {
+        metrics_take_earlier_usage(
+            recorder, scope == USAGE_THREAD_BEFORE ? thread->track : process->track, &usage);
+    } else if (scope == USAGE_PROCESS_END) {
         process->exit_ns = ns;
         if (process->pid == recorder->recording->root_pid || !recorder->recording->root_pid)
             recorder->last_exit_ns = MAX(recorder->last_exit_ns, ns);

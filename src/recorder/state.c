@@ -119,15 +119,11 @@ void recorder_free(struct recorder *recorder)
                           &recorder->frames,           &recorder->system_gauges};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         map_free(maps[i]);
-    void *arrays[] = {recorder->processes.items,
-                      recorder->probes.items,
-                      recorder->probed_files.items,
-                      recorder->counts.items,
-                      recorder->system_gauge_list.items,
-                      recorder->scratch.items,
-                      recorder->arguments.items,
-                      recorder->unwind_cache,
-                      recorder->members.items};
+    void *arrays[] = {recorder->processes.items,         recorder->probes.items,
+                      recorder->probed_files.items,      recorder->counts.items,
+                      recorder->system_gauge_list.items, recorder->scratch.items,
+                      recorder->arguments.items,         recorder->unwind_cache,
+                      recorder->earlier_usage.items,     recorder->members.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
 }

@@ -199,6 +199,7 @@ struct recorder { // NOLINT(clang-analyzer-optin.performance.Padding): there is 
 
     struct map locations, stacks, frames;
     uint32_t kernel_location, own_location, jit_module;
+    VEC(struct record_usage) earlier_usage; // by track
     struct map system_gauges;
     VEC(struct system_gauge) system_gauge_list;
     uint64_t frequencies_read_ns;

@@ -203,7 +203,8 @@ struct record_thread {
     uint64_t stack_low, stack_high; // 0 if unknown
 };
 
-enum usage_scope { USAGE_THREAD_END, USAGE_PROCESS_END };
+// What was used before an attach is no part of the run.
+enum usage_scope { USAGE_THREAD_END, USAGE_PROCESS_END, USAGE_THREAD_BEFORE, USAGE_PROCESS_BEFORE };
 
 struct record_usage {
     uint64_t user_ns, system_ns, peak_bytes;
