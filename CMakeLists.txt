@@ -17,6 +17,12 @@ add_compile_options(
     -Wno-missing-field-initializers $<$<BOOL:${KYMO_STRICT}>:-Werror>)
 include_directories(src include)
 
+set(arch arch/${CMAKE_SYSTEM_PROCESSOR})
+if(NOT EXISTS ${CMAKE_SOURCE_DIR}/src/${arch}/build.cmake)
+    message(FATAL_ERROR "kymo has not been ported to ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+include(src/${arch}/build.cmake)
+
 # sources_in(VARIABLE FOLDER...) lists the sources of folders under src/.
 function(sources_in variable)
     set(found "")
@@ -38,14 +44,14 @@ endfunction()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/kymo)
 
-sources_in(agent_sources sources agent unwind wire)
+sources_in(agent_sources sources agent unwind wire bare ${arch}/agent)
 list(FILTER agent_sources EXCLUDE REGEX "/(tool|sdlprof|omnitrace)/[^/]*$")
 add_library(agent SHARED ${agent_sources})
 set_target_properties(agent PROPERTIES OUTPUT_NAME kymo C_VISIBILITY_PRESET hidden
                       LINK_DEPENDS ${CMAKE_SOURCE_DIR}/src/agent/exports.map)
-# Probes save no vector register, and some hooks work only as tail calls, hence -O2 in every build.
-target_compile_options(agent PRIVATE $<$<COMPILE_LANGUAGE:C>:-O2 -mgeneral-regs-only -fno-stack-protector
-                       -fasynchronous-unwind-tables -U_FORTIFY_SOURCE -fno-builtin -mprfchw>)
+# Some hooks work only as tail calls, hence -O2 in every build.
+target_compile_options(agent PRIVATE $<$<COMPILE_LANGUAGE:C>:-O2 ${ARCH_AGENT_FLAGS} -fno-stack-protector
+                       -fasynchronous-unwind-tables -U_FORTIFY_SOURCE -fno-builtin>)
 target_link_options(agent PRIVATE -nostartfiles
     LINKER:-z,initfirst,-z,now,-z,nodelete,-z,defs,-Bsymbolic,--version-script=${CMAKE_SOURCE_DIR}/src/agent/exports.map)
 
@@ -64,6 +70,7 @@ foreach(folder IN LISTS tool_folders)
     endif()
     add_library(kymo-${name} MODULE ${tool_sources})
     set_target_properties(kymo-${name} PROPERTIES C_VISIBILITY_PRESET hidden)
+    target_compile_definitions(kymo-${name} PRIVATE KYMO_TOOL_LIBRARY)
     target_compile_options(kymo-${name} PRIVATE "SHELL:-include bare/old_glibc.h")
     target_link_libraries(kymo-${name} PRIVATE -Wl,--no-as-needed -l:libpthread.so.0 -l:libdl.so.2)
     target_link_options(kymo-${name} PRIVATE LINKER:-z,nodelete)
@@ -83,32 +90,29 @@ foreach(file IN LISTS python_files)
 endforeach()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate sqlite3 jansson expat)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libdw libelf libzstd liblzma libdeflate sqlite3 jansson expat)
 pkg_check_modules(HTTP REQUIRED libmicrohttpd)
-find_library(ZYDIS Zydis)
+pkg_check_modules(CURSES REQUIRED ncursesw)
 find_library(IBERTY iberty)
-if(NOT ZYDIS OR NOT IBERTY)
-    message(FATAL_ERROR "Zydis and libiberty are needed; scripts/build installs them")
+if(NOT IBERTY)
+    message(FATAL_ERROR "libiberty is needed; scripts/build installs it")
 endif()
 
-sources_in(core_sources base settings wire unwind capture binary recorder analysis export)
+sources_in(core_sources bare base settings wire unwind capture binary recorder ${arch}/binary ${arch}/recorder analysis export)
 add_library(core STATIC ${core_sources})
-target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${ZYDIS} ${IBERTY} Threads::Threads ${CMAKE_DL_LIBS} m)
-file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js)
-set_source_files_properties(src/export/html/page.c PROPERTIES OBJECT_DEPENDS "${web_files}"
-                            COMPILE_DEFINITIONS KYMO_WEB_FOLDER="${CMAKE_SOURCE_DIR}/web")
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${ARCH_LIBRARIES} ${IBERTY} Threads::Threads ${CMAKE_DL_LIBS} m)
+include(cmake/web.cmake)
 if(KYMO_SANITIZE)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_compile_options(core PUBLIC ${sanitizers} $<$<C_COMPILER_ID:Clang>:-fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp>)
     target_link_options(core PUBLIC ${sanitizers})
 endif()
 
-sources_in(cli_sources cli)
-list(FILTER cli_sources EXCLUDE REGEX "/cli/main.c$")
-add_library(commands STATIC ${cli_sources})
+sources_in(command_sources launch server cli omnitrace)
+add_library(commands STATIC ${command_sources})
 target_link_libraries(commands PUBLIC core)
-target_include_directories(commands PRIVATE ${HTTP_INCLUDE_DIRS})
-add_executable(kymo src/cli/main.c)
+target_include_directories(commands PRIVATE ${HTTP_INCLUDE_DIRS} ${CURSES_INCLUDE_DIRS})
+add_executable(kymo src/main.c)
 target_link_libraries(kymo PRIVATE commands)
 add_dependencies(kymo agent)
 

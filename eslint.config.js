@@ -6,8 +6,9 @@ const RULES = ['array-callback-return', 'eqeqeq', 'no-cond-assign', 'no-const-as
     'no-redeclare', 'no-self-assign', 'no-undef', 'no-unreachable', 'no-unsafe-negation', 'no-unused-vars',
     'no-useless-escape', 'no-var', 'prefer-const', 'use-isnan', 'valid-typeof'];
 const BROWSER = 'document window location matchMedia getComputedStyle innerWidth addEventListener removeEventListener ' +
-    'requestAnimationFrame setTimeout setInterval clearInterval performance fetch URL Node ResizeObserver';
-const NODE = 'require process console';
+    'requestAnimationFrame setTimeout setInterval clearInterval performance fetch URL Node HTMLInputElement ResizeObserver ' +
+    'devicePixelRatio AbortController URLSearchParams clearTimeout cancelAnimationFrame HTMLElement history Event TextDecoderStream';
+const NODE = 'require exports process console';
 
 const readable = (names) => Object.fromEntries(names.split(' ').map((name) => [name, 'readonly']));
 

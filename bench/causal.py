@@ -86,7 +86,7 @@ def by_coz(shape: str) -> None:
 
 def causal(_rounds: int) -> None:
     # A closer race than the tests', so that the gain stops growing within the range of speed-ups.
-    compiler = ["cc", "-O2", "-pthread", "-DSHORTER_UNITS=7", f"-I{ROOT}/include", str(SOURCE)]
+    compiler = ["cc", "-O2", "-pthread", "-DREAL_WORK", f"-I{ROOT}/include", str(SOURCE)]
     subprocess.run([*compiler, "-g", "-o", "marked"], check=True)
     subprocess.run([*compiler, "-gdwarf-3", "-DWITH_COZ", "-o", "with-coz", "-ldl"], check=True)
     print(f"\nCausal predictions after {SECONDS} s, against making the change (error in points)")

@@ -12,6 +12,7 @@
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static omp_lock_t team_lock;
+static MPI_Request pending;
 
 static double now_ns(void)
 {
@@ -45,6 +46,12 @@ static void reduce(void)
 {
     int in, out = 0;
     MPI_Allreduce(&out, &in, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static void poll(void)
+{
+    int done;
+    MPI_Test(&pending, &done, MPI_STATUS_IGNORE);
 }
 
 static int order(const void *a, const void *b)
@@ -90,6 +97,12 @@ int main(int count, char **words)
         return 0;
     }
     MPI_Init(&count, &words);
-    printf("%.2f\n", count > 1 && words[1][0] == 'r' ? time_ns(reduce) : time_ns(exchange) / 3);
+    int mode = count > 1 ? words[1][0] : 'm';
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 2, MPI_COMM_WORLD, &pending);
+    printf("%.2f\n", mode == 'r'   ? time_ns(reduce)
+                     : mode == 'p' ? time_ns(poll)
+                                   : time_ns(exchange) / 3);
+    MPI_Cancel(&pending);
+    MPI_Wait(&pending, MPI_STATUS_IGNORE);
     return MPI_Finalize();
 }

@@ -8,7 +8,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from commands import CALLS, DEFAULTS, KYMO, SQLITE, TRACE, UFTRACE, build_calls, figure_of, lammps_melt
+from commands import CALLS, DEFAULTS, KYMO, RECORD, ROOT, SQLITE, TRACE, UFTRACE, build_calls, figure_of, lammps_melt
 from measure import OUTPUT, compare, run
 
 REPORT = [KYMO, "report", "--view", "functions"]
@@ -50,6 +50,19 @@ def scaling(rounds: int) -> None:
         for unit, figure, times in (("s of CPU", "cpu_s", min(rounds, 3)), ("MB", "peak_mb", 1)):
             sizes = {f"{count:,} calls": partial(figure_of, command, figure) for count, command in commands.items()}
             compare(title, unit, times, dict(sizes))
+
+
+def web(rounds: int) -> None:
+    sources = sorted((ROOT / "src/analysis").rglob("*.c"))
+    compiler = ["cc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/src", "-c", *sources]
+    folder = recorded("compiler", [*RECORD, "-f", 4000, "--", *compiler])
+    commands: dict[str, list[object]] = {
+        "the summary": [KYMO, "report", folder],
+        "the web report": [KYMO, "export", folder, "--format", "html", "-o", "/dev/null"],
+    }
+    for unit, figure, times in (("MB", "peak_mb", 1), ("s", "wall_s", min(rounds, 3))):
+        contenders = {name: partial(figure_of, command, figure) for name, command in commands.items()}
+        compare("Reading a compiler's run, in which most stacks are new", unit, times, dict(contenders))
 
 
 def finish(rounds: int) -> None:

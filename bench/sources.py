@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Callable
@@ -19,7 +20,7 @@ from commands import (
     lammps_melt,
     printed_number,
 )
-from measure import compare, run
+from measure import compare, output_bytes, run
 
 
 def parallel(rounds: int) -> None:
@@ -29,6 +30,7 @@ def parallel(rounds: int) -> None:
         "openmp": "A free lock of libgomp, set and unset",
         "reduce": "MPI_Allreduce on one rank",
         "messages": "A call of MPI_Irecv, MPI_Send and MPI_Wait, to oneself",
+        "poll": "A failed MPI_Test",
     }
     for mode, title in titles.items():
         command = [*MPIRUN, 1, "./parallel", mode] if "MPI" in title else ["./parallel", mode]
@@ -37,6 +39,20 @@ def parallel(rounds: int) -> None:
             "kymo": partial(printed_number, [*RECORD, "--", *command]),
         }
         compare(title, "ns", rounds, contenders)
+
+
+def waits(rounds: int) -> None:
+    subprocess.run(["cc", "-O2", "-pthread", "-o", "waits", ROOT / "bench/waits.c"], check=True)
+    for way in ("semaphore", "condition", "pipe"):
+        # On one core a handover is quickest, so kymo's share is largest.
+        command = ["taskset", "-c", min(os.sched_getaffinity(0)), "./waits", way, 200_000]
+        contenders: dict[str, Callable[[], float]] = {
+            "alone": partial(printed_number, command),
+            "kymo --blocked-time=false": partial(printed_number, [*RECORD, "--blocked-time=false", "--", *command]),
+            "kymo": partial(printed_number, [*RECORD, "--", *command]),
+        }
+        compare(f"A handover between two threads by a {way}", "ns", rounds, contenders)
+        print(f"  the capture has {output_bytes() / 400_000:.1f} bytes for each")
 
 
 def lammps(rounds: int) -> None:
@@ -54,8 +70,8 @@ def ranks(rounds: int) -> None:
     reports = {}
     for name, (nodes, steps) in sizes.items():
         folder = Path(f"ranks-{nodes}-{steps}")
-        folder.mkdir()
-        run([ROOT / "build/unit/generate-run", folder, nodes, 128, steps, 5, 0])
+        generator = ["env", f"PYTHONPATH={ROOT / 'tests'}", sys.executable, "-m", "timeline.ring"]
+        run([*generator, ROOT / "build", folder, nodes, 128, steps, 5])
         reports[name] = [KYMO, "report", folder]
     for unit, figure in (("s", "wall_s"), ("MB", "peak_mb")):
         contenders = {name: partial(figure_of, command, figure) for name, command in reports.items()}

@@ -35,6 +35,6 @@ set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none\n%define __os_insta
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/lib/cmake /usr/lib/pkgconfig /usr/libexec /usr/share/man
     /usr/share/man/man1 /usr/share/modulefiles /usr/share/bash-completion /usr/share/bash-completion/completions)
 # These are loaded only when needed, so no tool finds them.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libmicrohttpd12, libpfm4")
-set(CPACK_RPM_PACKAGE_SUGGESTS "libmicrohttpd, libpfm")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libmicrohttpd12, libncursesw6, libpfm4")
+set(CPACK_RPM_PACKAGE_SUGGESTS "libmicrohttpd, ncurses-libs, libpfm")
 include(CPack)

@@ -6,7 +6,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, ROOT, Kymo, execute, need
+from browser import shared_browser
+from harness import PROGRAMS, ROOT, Kymo, execute, lacking, need
 from mpi import FAMILIES, Mpi
 from omni import Omnitrace
 
@@ -80,6 +81,26 @@ def kymo(build_folder, tmp_path, monkeypatch):
     yield Kymo(build_folder / "bin" / "kymo", tmp_path)
     reports = [path.read_text() for path in tmp_path.glob("sanitizer.*")]
     assert not reports, reports[0]
+
+
+@pytest.fixture
+def generate(kymo, build_folder):
+    """Makes a run of a timeline; see tests/timeline."""
+    if not (build_folder / "unit" / "generate-run").exists():
+        lacking("a build with KYMO_UNIT_TESTS")
+
+    def write(timeline, **options):
+        run = kymo.next_run()
+        timeline.write(build_folder, run.folder, **options)
+        return run
+
+    return write
+
+
+@pytest.fixture
+def browser():
+    yield shared_browser()
+    shared_browser()("reset")
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ CACHE_HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 TOOL_CACHE = Path(os.environ.get("KYMO_TOOL_CACHE") or CACHE_HOME / "kymo-tools")
 TIMEOUT_S = 120
 MS = 1_000_000
+TRACED = "from (select * from slice where category is null or category not in ('sample', 'blocked'))"
 
 
 def lacking(what):
@@ -137,10 +138,13 @@ class Run:
         return trace
 
     def sql(self, *queries, trace=None):
-        """Loads the trace in Perfetto's own processor, which must find nothing wrong."""
+        """Loads the trace in Perfetto's own processor, which must find nothing wrong.
+
+        A sample can fall into any function and draw a slice of its name. The table `traced` has only the others.
+        """
         need("node", "micromamba")
         trace = trace or self.export(self.folder / "full.pftrace")
-        separated = [part for query in queries for part in (query, "select '----'")]
+        separated = [part for query in queries for part in (query.replace("from traced", TRACED), "select '----'")]
         result = perfetto_sql("--check", "--no-header", trace, *separated)
         assert result.returncode == 0, result.stderr
         parts = result.stdout.split("----\n")[:-1]

@@ -59,8 +59,8 @@ class Omnitrace:
     def sql(self, *queries, trace="perfetto-trace.proto"):
         return Run(self.kymo, self.out).sql(*queries, trace=self.out / trace)
 
-    def link_flags(self, brand="omnitrace"):
-        return ("-I", str(self.prefix / "include"), f"-L{self.prefix}/lib", f"-l{brand}-user")
+    def link_flags(self, product="omnitrace"):
+        return ("-I", str(self.prefix / "include"), f"-L{self.prefix}/lib", f"-l{product}-user")
 
 
 def label_of(row):

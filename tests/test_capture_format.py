@@ -49,7 +49,7 @@ def test_aarch64(kymo, build, build_folder, opencl):
     sources = [
         path for folder in ("base", "settings", "capture", "analysis") for path in ROOT.glob(f"src/{folder}/**/*.c")
     ]
-    sources += [*ROOT.glob("src/export/print*.c"), ROOT / "tests/tools/every-record.c"]
+    sources += [*ROOT.glob("src/export/text/print*.c"), ROOT / "tests/tools/every-record.c"]
     flags = [
         "-O2",
         "-static",

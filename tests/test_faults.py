@@ -15,15 +15,10 @@ UNDISTURBED = "wrong 0, interrupted 0\n"
 
 
 def recorder_of(launcher):
-    """Of the launcher's children, the one that leads a session."""
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            fields = status.read_text().rsplit(")", 1)[1].split()
-        except OSError:
-            continue
-        if int(fields[1]) == launcher.pid and fields[3] == status.parent.name:
-            return int(status.parent.name)
-    return None
+    """Of the launcher's children, the one that leads a session and has the control page."""
+    children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
+    leaders = [int(child) for child in children if os.getsid(int(child)) == int(child)]
+    return next((pid for pid in leaders if "kymo-control" in Path(f"/proc/{pid}/maps").read_text()), None)
 
 
 def user_ticks(pid):
@@ -116,7 +111,7 @@ def test_cut_and_damaged_captures_open_and_say_so(kymo, build):
     run = kymo.trace(build("calls.c"), 400_000)
     content, chance = run.capture.read_bytes(), random.Random(1)
     for _ in range(15):
-        place = chance.randrange(12, len(content))
+        place = chance.randrange(76, len(content))  # behind the root, which a reader can do without
         for changed in (content[:place], content[:place] + bytes([content[place] ^ 0x10]) + content[place + 1 :]):
             run.capture.write_bytes(changed)
             notes = run.health()["notes"]
@@ -151,13 +146,24 @@ def with_small_disk(place, size, filled=False):
     return ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else []), "sh", "-c", script, "-"]
 
 
-def test_full_disk(kymo, build):
+def trace_on_small_disk(kymo, build, *flags):
     (kymo.folder / "disk").mkdir()
-    flags = ["-o", "disk/run", "--instrument", "--overhead", "off"]
+    flags = ["-o", "disk/run", "--instrument", "--overhead", "off", *flags]
     result = kymo("run", *flags, "--", build("calls.c"), 10_000_000, wrapper=with_small_disk("disk", "300k"))
     assert (result.returncode, result.stdout) == (0, "610\n")
-    assert re.search("recording stopped early.*No space", result.stderr)
-    assert "cut short" in result.stderr
+    return result.stderr
+
+
+def test_full_disk(kymo, build):
+    messages = trace_on_small_disk(kymo, build, "--detail-budget", "off")
+    assert re.search("recording stopped early.*No space", messages)
+    assert "cut short" in messages
+
+
+def test_the_detail_budget_spares_a_small_disk(kymo, build):
+    messages = trace_on_small_disk(kymo, build, "--export", "none")
+    assert "stopped early" not in messages
+    assert "10,000,000" in messages
 
 
 def test_full_shared_memory_folder(kymo, build):

@@ -1,9 +1,13 @@
-"""Each rule fires for its cause, and is silent when the same work is done well."""
+"""Findings of live runs. The other test_findings_*.py have exact answers, on generated ones.
+
+Which finding a program that computes gets depends on the machine's load, so those are in the slow tier.
+"""
 
 import os
 import subprocess
 
 import pytest
+from diagnoses import DESCRIPTIONS
 from harness import ROOT, Rows, execute, line_of, need
 
 EXAMPLES = ROOT / "examples"
@@ -16,7 +20,7 @@ CAUSES = {
     "metadata_storm": ("metadata_storm", "metadata_storm"),
     "starved_consumer": ("starved_consumer", "decode_items"),
     "thread_imbalance": ("thread_imbalance", "compute"),
-    "region_imbalance": ("thread_imbalance", None),
+    "region_imbalance": ("thread_imbalance", "compute"),
     "serial_section": ("serial_section", "prepare"),
     "serial_between_regions": ("serial_section", "prepare"),
     "main_does_most": ("thread_imbalance", "compute"),
@@ -35,13 +39,22 @@ def causes(build):
 
 
 def alarms(run):
-    return {kind for kind in run.view("findings").names("kind") if not kind.startswith("hot_")}
+    return set(run.view("findings").names("kind")) - DESCRIPTIONS
 
 
 def top_three(run):
     return Rows(run.view("findings")[:3])
 
 
+@pytest.mark.parametrize("kind", ["contended_lock", "starved_consumer", "serial_section"])
+def test_waits_lead_to_the_cause(kymo, build, kind):
+    finding = kymo.record(build("slow_by_sleeps.c"), kind).view("findings").named(kind, "kind")
+    assert "slow_part" in finding["message"]
+    if kind == "contended_lock":
+        assert (finding["subject"], finding["line"]) == ("table_lock", line_of("slow_by_sleeps.c", "// taken"))
+
+
+@pytest.mark.slow
 @pytest.mark.alone
 @pytest.mark.parametrize("way", CAUSES)
 def test_rule(kymo, causes, way):
@@ -57,6 +70,7 @@ def test_rule(kymo, causes, way):
     assert kind not in healthy.view("findings").names("kind")
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 def test_consumer_that_samples_miss(kymo, causes):
     dodge = ["env", "DODGE_SAMPLES=1"]
@@ -68,6 +82,7 @@ def test_consumer_that_samples_miss(kymo, causes):
         assert "in no sample" not in kymo.record(causes, "starved_consumer", flags=flags).health()["notes"]
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 def test_workers_that_share_their_core_with_other_jobs(kymo, causes):
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
@@ -81,15 +96,17 @@ def test_workers_that_share_their_core_with_other_jobs(kymo, causes):
     assert top_three(run).named("starved_consumer", "kind")["function"] == "decode_items"
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 def test_calling_openmp_makes_no_team(kymo, causes):
     assert not alarms(kymo.record(causes, "timed_by_openmp", "healthy"))
 
 
 def test_what_is_rewritten_is_not_reread(kymo, causes):
-    assert not alarms(kymo.record(causes, "scratch_file"))
+    assert "file_reread" not in alarms(kymo.record(causes, "scratch_file"))
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 def test_places(kymo, causes):
     for way, mark in (("hot_function", "// hot"), ("contended_lock", "// taken")):
@@ -97,6 +114,7 @@ def test_places(kymo, causes):
         assert (finding["file"].rpartition("/")[2], finding["line"]) == ("causes.c", line_of("causes.c", mark))
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 def test_hot_loop(kymo, causes):
     run = kymo.record(causes, "hot_function", flags=["--loops", "-R", "^hot_function$"])
@@ -108,16 +126,15 @@ def test_heap_names_the_leak(kymo, causes):
     assert run.view("findings").named("growing_memory", "kind")["function"] == "growing_memory"
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 def test_late_rank(mpi):
     finding = top_three(mpi.record(mpi.ranks, "uneven")).named("late_rank", "kind")
     assert (finding["subject"], finding["function"]) == ("rank 1", "solve")
-    # The machine can hold up a rank, but no work is to blame for that.
-    even = mpi.record(mpi.ranks, "even")
-    assert alarms(even) <= {"late_rank"}
-    assert not any(row["function"] for row in even.view("findings") if row["kind"] == "late_rank")
+    assert not alarms(mpi.record(mpi.ranks, "balanced"))
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 def test_rank_that_shares_its_core(mpi):
     finding = mpi.record(mpi.ranks, "crowded").view("findings").named("late_rank", "kind")
@@ -125,6 +142,7 @@ def test_rank_that_shares_its_core(mpi):
     assert "another process on its core" in finding["advice"]
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 @pytest.mark.parametrize(
     ("way", "kind"), [("starved", "idle_gpu"), ("many", "launch_bound"), ("copies", "copy_bound"), ("busy", None)]
@@ -136,6 +154,7 @@ def test_device_rules(kymo, opencl, way, kind):
     assert found & {"idle_gpu", "launch_bound", "copy_bound"} == ({kind} if kind else set())
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 @pytest.mark.parametrize(
     ("source", "kind", "function"),

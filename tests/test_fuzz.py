@@ -27,9 +27,10 @@ def unpacked(capture):
 
 def block_seeds():
     name = struct.pack("<QHHI", 0, 4, 1, 64) + b"name".ljust(16, b"\0")
-    for kind in range(16):
+    for kind in range(20):
+        in_tag = min(kind, 15)
         for payload in (b"", bytes(range(1, 65))):
-            yield bytes(2) + struct.pack("<IIHIH", 66 << 4 | kind, len(payload), 0, 0, 0) + payload + name
+            yield bytes(2) + struct.pack("<IIHIH", 66 << 4 | in_tag, len(payload), kind - in_tag, 0, 0) + payload + name
     yield bytes([64, 66]) + name * 8
 
 

@@ -35,8 +35,8 @@ def place(kymo, shared_folder):
     folder = Path(tempfile.mkdtemp(dir=shared_folder))
     folder.chmod(0o777)
     yield folder
-    for link in Path("/tmp").glob("kymo-*-*"):
-        if link.is_symlink() and os.readlink(link).startswith(str(folder)):
+    for link in [*Path("/run").glob(".kymo-links/*"), *Path.home().glob(".kymo-links/*")]:
+        if os.readlink(link).startswith(str(folder)):
             link.unlink()
     shutil.rmtree(folder)
 
@@ -144,3 +144,19 @@ def test_other_glibc(kymo, build, version):
     assert run.functions().named("sixty")["cpu_ns"] == pytest.approx(600e6, rel=0.15)
     assert run.functions().named("napper")["blocked_ns"] > 0
     assert f"{root}/lib64/libc" in kymo.record(build("regions.c", *flags), env={"LD_DEBUG": "libs"}).result.stderr
+
+
+@pytest.mark.parametrize("user", ["own", "nobody"])
+def test_nobody_else_can_take_over_the_path_that_is_preloaded(build_folder, build, place, user):
+    prefix = place / "a tree"
+    shutil.copytree(build_folder / "lib/kymo", prefix / "lib/kymo")
+    (prefix / "bin").mkdir()
+    kymo = Kymo(shutil.copy(build_folder / "bin/kymo", prefix / "bin"), place)
+    # Anyone can write to this home.
+    env = {"HOME": str(place), "KYMO_CACHE_FOLDER": "none", "ASAN_OPTIONS": "", "UBSAN_OPTIONS": ""}
+    script = f"grep -z ^LD_PRELOAD= /proc/self/environ; {build('regions.c')}"
+    run = kymo.record("sh", "-c", script, wrapper=NOBODY if user == "nobody" else (), env=env)
+    assert run.functions().calls()["step"] == 30
+    link = Path(run.result.stdout.split("\0")[0].removeprefix("LD_PRELOAD=")).parent
+    assert link.is_absolute()
+    assert not any(folder.exists() and folder.stat().st_mode & 0o022 for folder in link.parents)

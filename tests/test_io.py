@@ -117,7 +117,7 @@ def test_filters_and_off(kymo, build):
 def test_a_million_files(kymo, build):
     run = kymo.record(build("files.c"), "million")
     folders = [row for row in run.view("folders") if "/absent/" in row["path"]]
-    assert [(row["files"], row["errors"]) for row in folders] == [(100_000, 100_000)] * 10
+    assert [(row["files"], row["errors"]) for row in folders] == [(None, 100_000)] * 10
     assert run.health()["lost_events"] == 0
 
 

@@ -36,3 +36,13 @@ def test_the_users_tool_gets_every_call(kymo, build, kernels):
 def test_a_tool_on_the_command_line_is_left_alone(kymo, build, kernels):
     tool = build("other_tool.c", "-shared", "-fPIC", name="tool.so")
     assert "tool saw fill" in kymo.record(kernels, f"--kokkos-tools-library={tool}").result.stdout
+
+
+def test_a_tool_that_the_program_chooses_is_left_alone(kymo, build):
+    need("/usr/include/trilinos/Kokkos_Core.hpp")
+    program = build("own_kokkos_tool.cpp", "-I/usr/include/trilinos", "-ltrilinos_kokkoscore")
+    for arguments in ([], [build("other_tool.c", "-shared", "-fPIC", name="tool.so")]):
+        run = kymo.record(program, *arguments)
+        assert "tool saw fill" in run.result.stdout
+        assert "Kokkos was not recorded" in run.health()["notes"]
+    assert kymo.record(program, "").functions().calls()["fill [for]"] == 1

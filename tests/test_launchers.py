@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
-from harness import Run, assert_refused, execute, lacking, need, told, wait_until
+from harness import Run, assert_refused, execute, need, told, wait_until
 from mpi import arrows, by_call
+from timeline.ring import ring
 
 
 def captures(run):
@@ -22,14 +24,16 @@ def test_ranks_share_a_recorder_and_a_summary(mpi):
 
     before = run.capture.read_bytes()
     again = execute([*mpi.launcher(), mpi.kymo.program, "run", "-o", run.folder, "--", mpi.ranks])
-    assert again.returncode == 2
-    assert "already holds a run" in again.stderr
+    assert again.returncode == 0, again.stderr
+    (moved,) = run.folder.glob("job-*")
+    assert again.stderr.count(f"so this one goes to {moved}") == 1
+    assert [row["rank"] for row in Run(mpi.kymo, moved).view("ranks")] == [0, 1]
     assert run.capture.read_bytes() == before
 
 
 def test_default_folder_is_the_jobs(mpi):
     execute([*mpi.launcher(), mpi.kymo.program, "run", "-q", "--", mpi.ranks], cwd=mpi.kymo.folder)
-    (folder,) = (mpi.kymo.folder / "kymo-output").iterdir()
+    (folder,) = (mpi.kymo.folder / "kymo-output").glob("job-*")
     assert len(Run(mpi.kymo, folder).view("ranks")) == 2
 
 
@@ -94,25 +98,9 @@ def test_two_nodes_with_clocks_apart(two_nodes):
     assert arrows(run) == [(0, 1, 1, 1), (0, 1, 2, 2), (1, 0, 3, 3)]
 
 
-@pytest.fixture
-def generate(build_folder, kymo):
-    """Nodes of one rank each, in a ring. Rank 1 is 1 ms late in each step."""
-
-    def make(nodes, steps, skew_us=0, drift_ppm=0):
-        program = build_folder / "unit" / "generate-run"
-        if not program.exists():
-            lacking("a build with KYMO_UNIT_TESTS")
-        run = kymo.next_run()
-        run.folder.mkdir()
-        assert execute([program, run.folder, nodes, 1, steps, skew_us, drift_ppm]).returncode == 0
-        return run
-
-    return make
-
-
 @pytest.mark.parametrize(("skew_us", "drift_ppm"), [(0, 0), (-700_000, 0), (3000, 20)])
 def test_clocks_are_aligned_by_messages(generate, skew_us, drift_ppm):
-    run = generate(4, 2000, skew_us, drift_ppm)
+    run = generate(ring(4, 1, 2000, skew_us, drift_ppm))
     ranks = run.view("ranks")
     for rank in (0, 2, 3):
         assert ranks[rank]["wait_ns"] == pytest.approx(2000 * 1e6, rel=0.03)
@@ -122,7 +110,7 @@ def test_clocks_are_aligned_by_messages(generate, skew_us, drift_ppm):
 
 
 def test_merge(kymo, generate, build):
-    runs = [generate(5, 20, 300), kymo.record(build("regions.c"))]
+    runs = [generate(ring(5, 1, 20, 300)), kymo.record(build("regions.c"))]
     merged = Run(kymo, kymo.folder / "all.kymo")
     assert kymo("merge", *[run.folder for run in runs], "-o", merged.folder).returncode == 0
     for options in (["mpi"], ["functions"], ["counters"], ["functions", "--to", "0.01"], ["tree", "--per", "thread"]):
@@ -136,7 +124,7 @@ def test_merge(kymo, generate, build):
 
 
 def test_merge_under_a_launcher(mpi, generate):
-    run, kymo = generate(7, 20), mpi.kymo
+    run, kymo = generate(ring(7, 1, 20)), mpi.kymo
     assert kymo("merge", run.folder, "-o", "alone.kymo").returncode == 0
     assert kymo("merge", run.folder, "-o", "shared.kymo", wrapper=mpi.launcher(3)).returncode == 0
     assert (kymo.folder / "shared.kymo").read_bytes() == (kymo.folder / "alone.kymo").read_bytes()
@@ -165,15 +153,22 @@ def test_tasks_with_slurms_variables(kymo, build):
         ("srun --cpu-bind=cores -l -- ./app : -n 1 true", ["./app", "true"]),
         ("mpiexec -genv A sleep -ppn 2 -launcher ssh true sleep", ["true"]),
         ("mpirun --mca btl self -x env --oversubscribe true", ["true"]),
+        ("mpiexec -genv A=B -n 2 --env C=D true sleep", ["true"]),
+        ("flux run -N 2 -o cpu-affinity=off --label-io true x", ["true"]),
+        ("jsrun -n 4 -a 1 -g 1 --smpiargs=-gpu true x", ["true"]),
+        ("flux jobs true", []),
         ("srun --multi-prog tasks.conf", []),
-        ("mpirun -wdir elsewhere --oversubscribe app true", []),
+        ("mpirun -wdir elsewhere --oversubscribe app true", ["app"]),
+        ("mpirun -wdir elsewhere --unknown app true", []),
+        ("mpirun --unknown sort true", []),
+        ("mpirun -s true", []),
     ],
 )
 def test_programs_are_found_among_a_launchers_options(kymo, line, wrapped):
     name, *words = line.split()
     launcher = kymo.folder / name
-    launcher.write_text('#!/bin/sh\necho "$@"\n')
+    launcher.write_text('#!/bin/sh\nprintf "%s " "$@"\n')
     launcher.chmod(0o755)
     given = subprocess.check_output([kymo.program, "run", "--", launcher, *words], cwd=kymo.folder, text=True).split()
     assert [given[place + 2] for place, word in enumerate(given) if word == "--export=none"] == wrapped
-    assert [word for word in given if word in words and word != "--"] == [word for word in words if word != "--"]
+    assert re.sub(rf"{kymo.program} run .*? --export=none -- ", "", " ".join(given)).split() == words

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from harness import MS, line_of, told
 
@@ -67,3 +69,22 @@ def test_numa_calls(kymo, build):
     assert run.functions().calls() == {"numa_alloc": 3, "numa_free": 3, "numa_move_pages": 1}
     assert run.view("metrics").named("numa_alloc")["total"] == 3 * 8192
     assert run.health()["hooks_missed"] == 0
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("kind", ["mutex", "rwlock"])
+def test_locks_and_waits_agree(kymo, build, kind):
+    # Holds of 5 ms, since shorter waits are only sampled.
+    run = kymo.record(build("saturated.c", "-fopenmp", compiler="gcc"), kind, "60", "5000")
+    waited_ns = sum(row["wait_ns"] for row in run.view("locks") if row["kind"] == kind)
+    blocked_ns = sum(row["blocked_ns"] for row in run.view("waits") if row["call"].startswith(f"pthread_{kind}"))
+    assert waited_ns == pytest.approx(told(run.result)["waited"], rel=0.1)
+    assert blocked_ns == pytest.approx(waited_ns, rel=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.alone
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="on one core, the lock costs nothing")
+def test_lock_is_found_though_its_threads_wait_for_a_core_instead(kymo, build):
+    finding = kymo.record(build("convoy.c", "-D_GNU_SOURCE")).view("findings").named("contended_lock", "kind")
+    assert (finding["subject"], finding["function"]) == ("table_lock", "update_table")

@@ -16,7 +16,7 @@ SAVED_AS = {
     "CR": lambda lines: "\r".join(lines).encode(),
     "mark": lambda lines: "\n".join(lines).encode("utf-8-sig"),
     "UTF-16": lambda lines: "\r\n".join(lines).encode("utf-16"),
-    "UTF-16 without a mark": lambda lines: "\n".join(lines).encode("utf-16-be"),
+    "UTF-16, big-endian": lambda lines: ("\ufeff" + "\n".join(lines)).encode("utf-16-be"),
     "tabs": lambda lines: "\n".join("\t" + line.replace(" = ", "\t=\t") + "\t" for line in lines).encode(),
     "no-break spaces": lambda lines: "\n".join(lines).replace(" = ", "\xa0=\xa0").encode(),
     "comments": lambda lines: "\n".join(f"# it's so\n{line} #as it's agreed" for line in lines).encode(),
@@ -46,6 +46,22 @@ def test_files_as_people_save_them(omni, way):
     path.write_bytes(SAVED_AS[way]([line.replace("output_prefix", "output") for line in LINES]))
     rows = json.loads(omni.kymo("avail", "--format", "json", "-c", path).stdout)
     assert {("sampling-freq", "77"), ("output", "my größe/")} <= {(row["name"], row["value"]) for row in rows}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (
+            "sampling-freq = 77".encode("utf-16-le"),
+            ":1: this is not a text file: it holds zero bytes; save it as UTF-8",
+        ),
+        ("sampling-freq = 77\n#".encode("utf-16")[:-1], ":2: this is broken UTF-16"),
+    ],
+    ids=["no mark", "cut short"],
+)
+def test_unsound_utf16_is_refused(kymo, content, cause):
+    (kymo.folder / "wide.cfg").write_bytes(content)
+    assert_refused(kymo("avail", "-c", "wide.cfg"), 2, "wide.cfg" + cause)
 
 
 def test_variables_includes_and_precedence(omni):

@@ -6,7 +6,7 @@ import re
 import sys
 
 import pytest
-from harness import PROGRAMS, assert_refused, execute
+from harness import MS, PROGRAMS, assert_refused, execute, told
 from omni import names_in
 
 
@@ -31,9 +31,11 @@ def test_sample_ls(omni):
 
 
 def test_samples_inside_a_wait_do_not_hide_it(omni, build):
-    omni("run", "-TP", "-S", "cputime", "realtime", "--sampling-wait", "0", "--", build("roused.c"))
+    times = told(omni("run", "-TP", "-S", "cputime", "realtime", "--sampling-wait", "0", "--", build("roused.c")))
     [[(drawn_ns,)]] = omni.sql("select sum(dur) from slice where name = 'napper'")
-    assert drawn_ns >= 0.2e9  # of a sleep of 0.3 s
+    # The sleep and the handler's work, with or without the handler's preemptions, to within a few samples.
+    margin = 12 * MS
+    assert times["napper"] - times["preempted"] - margin <= drawn_ns <= times["napper"] + margin
 
 
 def test_samples_and_counters(omni, build):
@@ -287,8 +289,8 @@ def test_causal_series(omni, build):
 
 def test_versions_and_bad_flags(omni):
     for tool in ("run", "sample", "instrument", "causal", "causal-plot", "avail", "python"):
-        for brand in ("omnitrace", "rocprof-sys"):
-            assert "this is kymo" in omni.run(f"{brand}-{tool}", "--version").stdout
+        for product in ("omnitrace", "rocprof-sys"):
+            assert "this is kymo" in omni.run(f"{product}-{tool}", "--version").stdout
         assert "sage:" in omni(tool, "--help").stdout
     for flags, word in (
         (["--trase"], "--trace"),

@@ -76,3 +76,24 @@ def test_the_users_own_tool_comes_first(kymo, build):
 
 def test_off(kymo, teams):
     assert kymo.record(teams, flags=["--openmp=false"]).view("openmp") == []
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("kind", ["critical", "named", "ordered", "lock", "tested", "nested"])
+def test_saturated_lock(kymo, build, compiler, kind):
+    """It looks free to the thread that has just released it, though it is a waiter's already."""
+    run = kymo.record(build("saturated.c", "-fopenmp", compiler=compiler), kind, "60", "2000")
+    # LLVM's runtime has mutexes and conditions of its own, on which its idle threads sleep.
+    rows, measured = [row for row in run.view("locks") if row["kind"].startswith("omp ")], told(run.result)
+    assert sum(row["wait_ns"] for row in rows) == pytest.approx(measured["waited"], rel=0.15)
+    assert sum(row["hold_ns"] for row in rows) == pytest.approx(measured["held"], rel=0.25)
+    # Holds count from when a second thread has come.
+    assert 50 <= sum(row["holds"] for row in rows) <= 60
+    assert sum(row["wait_ns"] for row in run.view("openmp")) >= 0.85 * measured["waited"]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_no_thread_waits_for_its_own_nested_lock(kymo, build, compiler):
+    run = kymo.record(build("saturated.c", "-fopenmp", compiler=compiler), "nested", "1", "0")
+    assert run.view("locks") == []

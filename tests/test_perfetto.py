@@ -1,5 +1,5 @@
 import pytest
-from harness import MS
+from harness import MS, told
 
 
 def test_regions_with_arguments_counters_and_links(kymo, build):
@@ -42,12 +42,17 @@ def test_samples_and_flame_chart(kymo, build):
 
 
 def test_samples_inside_a_wait_do_not_hide_it(kymo, build):
-    run = kymo.record(build("roused.c"))
+    run = kymo.record(build("roused.c"), flags=["-f", "250"])
     [(blocked,)], [(handling,)] = run.sql(
-        *(f"select sum(dur) from slice where name = '{name}'" for name in ("[blocked]", "on_alarm"))
+        *(
+            f"select sum(s.dur) from slice s, ancestor_slice(s.id) a where s.name = '{name}' and a.name = 'napper'"
+            for name in ("[blocked]", "on_alarm")
+        )
     )
-    assert blocked >= 200 * MS  # of a sleep of 300 ms
-    assert handling > 0
+    # A sample is drawn over the time before it, and a wait may bridge the handler's preemptions.
+    times, margin = told(run.result), 12 * MS
+    assert times["slept"] - margin <= blocked <= times["napper"] - 40 * MS + margin
+    assert 40 * MS - margin <= handling <= times["napper"] - times["slept"] + margin
 
 
 def test_automatic_export_keeps_to_its_budget_and_explicit_keeps_all(kymo, build):
@@ -67,4 +72,4 @@ def test_exec_and_several_runs_in_one_file(kymo, build):
     runs = [kymo.record("sh", "-c", f"exec {build('regions.c')}") for _ in range(2)]
     trace = kymo.folder / "both.pftrace"
     assert kymo("export", *(run.folder for run in runs), "--format", "perfetto", "-o", trace).returncode == 0
-    assert runs[0].sql("select count(*) from slice where name = 'step'", trace=trace) == [[(60,)]]
+    assert runs[0].sql("select count(*) from traced where name = 'step'", trace=trace) == [[(60,)]]

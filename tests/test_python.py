@@ -11,17 +11,21 @@ EXACT = ("--python", "--overhead", "off")
 VERSIONS = [
     "own",
     "3.13",
-    *(pytest.param(version, marks=pytest.mark.slow) for version in ("3.8", "3.9", "3.10", "3.11", "3.12")),
+    *(pytest.param(version, marks=pytest.mark.slow) for version in ("3.8", "3.9", "3.10", "3.11", "3.12", "3.14")),
+    *(pytest.param(version, marks=pytest.mark.slow) for version in ("3.13t", "3.14t")),
 ]
 
 
 @pytest.fixture(params=VERSIONS)
 def python(request):
-    return sys.executable if request.param == "own" else conda_prefix(f"python={request.param}") / "bin" / "python"
+    package = f"python-freethreading={request.param[:-1]}" if request.param.endswith("t") else f"python={request.param}"
+    return sys.executable if request.param == "own" else conda_prefix(package) / "bin" / "python"
 
 
 def own_calls(run, module="__main__"):
-    return {row["name"]: row["calls"] for row in run.functions() if row["module"] == module}
+    return {
+        row["name"]: row["calls"] for row in run.functions() if row["module"] == module and row["calls"] is not None
+    }
 
 
 def test_counts_match_cprofile(kymo, python):
@@ -44,7 +48,7 @@ def test_threads_names_and_nesting(kymo, python):
     assert paths["<module>", "main", "load", "read"]["calls"] >= 1
     assert paths["<module>", "main", "spin"]["samples"] > 10
     assert paths["<module>", "main"]["blocked_ns"] > 40 * MS
-    assert run.sql("select count(*) from slice where name = 'Tree.fib'") == [[(177,)]]
+    assert run.sql("select count(*) from traced where name = 'Tree.fib'") == [[(177,)]]
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
@@ -113,7 +117,7 @@ def test_arguments_and_lines(kymo, python):
     run = kymo.record(python, SCRIPTS / "marked.py", flags=[*EXACT, "--python-arguments", "--python-lines"])
     keys = ", ".join(f"extract_arg(arg_set_id, 'debug.{key}')" for key in ("number", "text", "file", "line"))
     source = str(SCRIPTS / "marked.py")
-    assert run.sql(f"select {keys} from slice where name = 'leaf'") == [[(2, "x", source, 6), (1, "x", source, 6)]]
+    assert run.sql(f"select {keys} from traced where name = 'leaf'") == [[(2, "x", source, 6), (1, "x", source, 6)]]
 
 
 def test_cap_switches_off_busy_functions(kymo, python):
@@ -155,3 +159,27 @@ def test_torchrun(kymo):
     # Without the last two, Debian's version fails on Python 3.11.
     launcher = ["/usr/bin/python3", "-m", "torch.distributed.run", "--nproc_per_node=2", "--redirects=1", "--tee=1"]
     assert own_calls(kymo.record(*launcher, "job.py", flags=["--python"]))["job"] == 2
+
+
+@pytest.mark.parametrize(
+    "flags", [(), pytest.param(("--python-c-calls", "--python-arguments"), marks=pytest.mark.slow)]
+)
+def test_threads_side_by_side(kymo, python, flags):
+    run = kymo.record(python, SCRIPTS / "side_by_side.py", flags=[*EXACT, *flags])
+    assert run.result.stdout == f"{'freethreading' not in str(python)}\n"
+    assert (own_calls(run)["shared"], own_calls(run, "made")["fresh"]) == (6000, 6000)
+    assert run.functions().named("tidy")["calls"] == 12
+
+
+def test_a_function_that_the_cap_dropped_is_timed_by_samples(kymo, python):
+    script = """if True:
+        import time
+        def tiny(ns):
+            end = ns and time.thread_time_ns() + ns
+            while end and time.thread_time_ns() < end: pass
+        for _ in range(1_000_000): tiny(0)
+        tiny(300_000_000)"""
+    tiny = kymo.record(python, "-c", script, flags=["--python"]).functions().named("tiny")
+    assert tiny["partial"]
+    assert tiny["calls"] < 1_000_000
+    assert tiny["total_ns"] >= tiny["cpu_ns"] > 200 * MS

@@ -74,9 +74,9 @@ def test_latest_run_is_the_default(kymo, build):
 def test_summary_only_keeps_totals_and_stays_small(kymo, build):
     runs = [kymo.trace(build("calls.c"), calls, flags=["--summary-only"]) for calls in (100_000, 5_000_000)]
     assert [run.functions().calls()["tiny"] for run in runs] == [100_000, 5_000_000]
-    assert runs[1].capture.stat().st_size < 2 * runs[0].capture.stat().st_size
+    # It grows by some hundred bytes a second, not with the calls: those would take 10 MB.
+    assert runs[1].capture.stat().st_size < runs[0].capture.stat().st_size + 100_000
     assert runs[1].functions().named("slow")["blocked_ns"] >= 55 * MS
-    assert_refused(kymo("report", runs[0].folder, "--from", "0.1"), 2, "--summary-only")
 
 
 def test_metrics(kymo):

@@ -5,12 +5,14 @@ from harness import execute, need
 
 GO = """package main
 import ("fmt"; "sync"%s)
+//go:noinline
+func sum(n int) (total int) { for i := 0; i < 1e8; i++ { total += i ^ n }; return }
 func main() {
     var group sync.WaitGroup
     sums := make([]int, 8)
     for n := range sums {
         group.Add(1)
-        go func(n int) { defer group.Done(); for i := 0; i < 1e8; i++ { sums[n] += i %% (n + 2) } }(n)
+        go func(n int) { defer group.Done(); sums[n] = sum(n) }(n)
     }
     group.Wait()
     fmt.Println(sums)
@@ -50,16 +52,23 @@ def test_sanitized(kymo, build, sanitizer, flags):
     assert not flags or run.functions().calls()["fibonacci"]
 
 
-@pytest.mark.parametrize("links_libc", [False, True])
-def test_go(kymo, shared_folder, links_libc):
+@pytest.mark.parametrize(
+    ("imports", "mode"), [('; _ "os/user"', "exe"), ("", "exe"), ("", "pie")], ids=["libc", "static", "pie"]
+)
+def test_go(kymo, shared_folder, imports, mode):
     need("go")
-    (kymo.folder / "sums.go").write_text(GO % ('; _ "os/user"' if links_libc else ""))
-    assert (
-        execute(["go", "build", "sums.go"], cwd=kymo.folder, env={"GOCACHE": str(shared_folder / "go")}).returncode == 0
-    )
-    health = assert_as_alone(kymo, "./sums", flags=["--instrument"]).health()
-    assert ("Go" if links_libc else "static") in health["notes"]
-    assert health["samples"] or "metrics only" in health["notes"] or "--sampling-signal" in health["notes"]
+    (kymo.folder / "sums.go").write_text(GO % imports)
+    build = ["go", "build", f"-buildmode={mode}", "sums.go"]
+    assert execute(build, cwd=kymo.folder, env={"GOCACHE": str(shared_folder / "go")}).returncode == 0
+    run = assert_as_alone(kymo, "sh", "-c", "./sums; true", flags=["--instrument"] if imports else [])
+    health = run.health()
+    assert ("Go" if imports else "static") in health["notes"]
+    assert "in no sample" not in health["notes"]
+    # The leaf has no frame, so frame pointers alone would skip its caller.
+    leaves = {path: row["self_samples"] for path, row in run.paths().items() if row["self_samples"]}
+    sampled = {path[-2:]: count for path, count in leaves.items() if path[-1] == "main.sum"}
+    assert sampled.keys() == {("main.main.func1", "main.sum")}
+    assert sum(sampled.values()) >= max(20, health["samples"] / 2)
 
 
 def test_java(kymo):

@@ -193,6 +193,6 @@ def test_real_programs_have_whole_stacks(kymo, build, name):
     health = run.health()
     assert health["samples"] > 30
     assert health["truncated_stacks"] < 0.01 * health["samples"]
-    assert {"sqlite3": "sqlite3_step", "python3": "Py_BytesMain", "c++": "shapes::fill()"}[
+    assert {"sqlite3": "sqlite3_step", "python3": "JSONDecoder.decode", "c++": "shapes::fill()"}[
         name
     ] in run.functions().names()

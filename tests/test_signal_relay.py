@@ -1,5 +1,6 @@
 """A signal for kymo reaches the command, and one for both reaches it only once."""
 
+import contextlib
 import os
 import pty
 import re
@@ -15,6 +16,10 @@ def status(pid, field):
     return re.search(rf"^{field}:\s+(\S+)", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)[1]
 
 
+def children_of(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
 class Counter:
     """A command that acknowledges signals, under kymo in a process group of their own."""
 
@@ -25,10 +30,11 @@ class Counter:
         self.await_relay()
 
     def children(self):
-        return [int(pid) for pid in Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()]
+        """With their children, since the witness is one of those."""
+        return [pid for child in children_of(self.pid) for pid in [child, *children_of(child)]]
 
     def witness(self):
-        return next(pid for pid in self.children() if status(pid, "Name") == "signal-witness")
+        return next(pid for child in children_of(self.pid) if os.getsid(child) == child for pid in children_of(child))
 
     def acknowledged(self):
         return self.process.stdout.readline() == "got\n"
@@ -52,7 +58,8 @@ def counter(request, kymo, build):
     yield started
     if started.process.poll() is None:
         for pid in [*started.children(), started.pid]:
-            os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         started.process.communicate()
 
 
@@ -68,14 +75,18 @@ def test_a_signal_arrives_once(counter, send, number):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGRTMIN])
 def test_signals_for_the_group_that_overtake_the_witness(counter, number):
     witness = counter.witness()
-    os.kill(witness, signal.SIGSTOP)
-    wait_until(lambda: status(witness, "State") == "T")
+    # The guard goes first, or it would continue the witness.
+    guard = int(status(witness, "PPid"))
+    for pid in (guard, witness):
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda pid=pid: status(pid, "State") == "T")
     os.killpg(counter.pid, number)
     assert counter.acknowledged()
     wait_until(lambda: not int(status(counter.pid, "ShdPnd"), 16) & 1 << number - 1)
     os.killpg(counter.pid, number)
     assert counter.acknowledged()
     os.kill(witness, signal.SIGCONT)
+    os.kill(guard, signal.SIGCONT)
     counter.await_relay()
     os.kill(counter.pid, number)
     assert counter.acknowledged()

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from harness import assert_refused, execute, need
+from timeline import MS, Timeline
 
 
 def test_sqlite_totals_match(kymo, build):
@@ -27,6 +28,47 @@ def test_sqlite_totals_match(kymo, build):
     ]
     blocked = "select sum(blocked_ns) from samples where stack in (select id from stacks where name = 'slow')"
     assert ask(blocked) == [(functions.named("slow")["blocked_ns"],)]
+
+
+@pytest.fixture
+def ask(kymo, generate):
+    timeline = Timeline()
+    main = timeline.process().main
+    with main.call("solve"):
+        main.work(3 * MS)
+    run = generate(timeline)
+
+    def rows(query):
+        result = kymo("query", run.folder, query, "--format", "json")
+        assert result.returncode == 0, result.stderr
+        return [tuple(row.values()) for row in json.loads(result.stdout)]
+
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("select count(*) from SAMPLES", 3),
+        ('select calls from main."functions"', 1),
+        ("select duration_ns from functions join slices using (name)", 3 * MS),
+        ("create view mine as select * from tree; select name from mine", "solve"),
+        ("begin; create index quick on slices (name); select count(*) from slices, threads", 1),
+        ("delete from functions; select count(*) from functions, lines", 0),
+        ("pragma table_info(readings)", 0),
+        ("select name from pragma_table_info('traffic')", "from"),
+        ("select count(*) from sqlite_master where name in ('gpu', 'stacks')", 2),
+        ("select count(*) > 20 from sqlite_schema", 1),
+    ],
+)
+def test_a_query_gets_the_tables_that_it_uses(ask, query, expected):
+    assert ask(query)[0][0] == expected
+
+
+def test_a_query_gets_no_other_table(ask):
+    """Names in texts, columns and comments are no tables, and events take long to fill."""
+    query = "create table mine as select 'slices', samples from functions; /* mpi */ pragma main.table_list"
+    assert {row[1] for row in ask(query)} == {"functions", "mine", "sqlite_schema"}
 
 
 def test_bad_queries(kymo):

@@ -1,18 +1,22 @@
 """The rules of docs/architecture.md that a compiler does not enforce, and the unit tests."""
 
 import re
+from collections import Counter
 
 import pytest
 from harness import ROOT, execute, lacking
 
+SOURCE = ROOT / "src"
+MOST_MODULES_IN_FOLDER, MOST_MODULES_IN_CIRCLE = 20, 4
 INSIDE = ["sources", "agent", "unwind", "wire", "bare"]
 COMMON = ["settings", "base", "bare"]
-CHAINS = [
-    INSIDE,
-    ["cli", "export", "analysis", "capture", *COMMON],
-    ["cli", "recorder", "binary", "capture", *COMMON],
-    ["cli", "recorder", "binary", "unwind", "wire", "bare"],
+SHARED = [
+    ["server", "export", "analysis", "capture", *COMMON],
+    ["launch", "export", "analysis", "capture", *COMMON],
+    ["launch", "recorder", "binary", "capture", *COMMON],
+    ["launch", "recorder", "binary", "unwind", "wire", "bare"],
 ]
+CHAINS = [INSIDE, *(["main.c", commands, *chain] for commands in ("cli", "omnitrace") for chain in SHARED)]
 
 
 def test_includes_point_one_way():
@@ -20,11 +24,46 @@ def test_includes_point_one_way():
     used = {
         (path.relative_to(ROOT / "src").parts[0], folder, path.name)
         for path in (ROOT / "src").rglob("*.[chS]")
-        for folder in re.findall(r'^#include "(\w+)/', path.read_text(), re.M)
-        if folder not in ("kymo", "omnitrace")
+        for header, folder in re.findall(r'^#include "((\w+)/.*)"', path.read_text(), re.M)
+        if (SOURCE / header).exists()  # not a public one
+        if folder != "arch" and "arch" not in path.relative_to(ROOT).parts  # see test_arch.py
     }
     assert len(used) > 100
     assert [use for use in used if use[:2] not in allowed] == []
+
+
+def modules():
+    """Each .c, .h and .S of one name under src/, with the others that they include."""
+    found = {}
+    for path in SOURCE.rglob("*.[chS]"):
+        included = re.findall(r'^#include "(.*)\.h"', path.read_text(), re.M)
+        found.setdefault(str(path.relative_to(SOURCE).with_suffix("")), set()).update(included)
+    return {name: (included & found.keys()) - {name} for name, included in found.items()}
+
+
+def reachable(graph, start):
+    seen, waiting = {start}, [start]
+    while waiting:
+        new = graph[waiting.pop()] - seen
+        seen |= new
+        waiting += new
+    return seen
+
+
+def circles(graph):
+    reach = {name: reachable(graph, name) for name in graph}
+    return {frozenset(other for other in reach[name] if name in reach[other]) for name in graph}
+
+
+def test_folders_are_small():
+    sizes = Counter(name.rpartition("/")[0] for name in modules())
+    assert len(sizes) > 20
+    assert {folder: size for folder, size in sizes.items() if size > MOST_MODULES_IN_FOLDER} == {}
+
+
+def test_include_circles_are_small():
+    assert circles({"a": {"b"}, "b": {"c"}, "c": {"a", "d"}, "d": set()}) == {frozenset("abc"), frozenset("d")}
+    assert [sorted(circle) for circle in circles(modules()) if len(circle) > MOST_MODULES_IN_CIRCLE] == []
 
 
 def test_agent_imports_and_exports(build_folder):

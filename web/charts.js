@@ -1,49 +1,25 @@
-// Activity over time, counters, the traffic matrix and causal curves.
+// Axes and cards, the traffic matrix and causal curves.
 import {faint, format, html, svg} from './dom.js';
-import {grouped} from './tables.js';
 
-const ACTIVITIES = [['running', 'running'], ['mpi', 'in MPI'], ['blocked', 'blocked'], ['device', 'device busy']];
+/** @typedef {(x: number, y: number) => number[]} Placer */
+
 const PLOT = {width: 300, height: 130, left: 52, right: 14, top: 8, bottom: 18};
 const MOST_MATRIX_CELLS = 64; // along a side; beyond that, neighbouring ranks share one
 
-function legendEntry(colour, name) {
-    return html('span', {}, html('span', {class: 'swatch', style: `background: ${colour}`}), name);
-}
-
-function lane(row, levels) {
-    const bins = row.shares[0].length, filled = new Array(bins).fill(0), totals = [];
-    const paths = ACTIVITIES.map(([colour, name], activity) => {
-        let shape = '', sum = 0;
-        for (let bin = 0; bin < bins; bin++) {
-            const height = Math.min(row.shares[activity].charCodeAt(bin) - 'a'.charCodeAt(0), levels - filled[bin]);
-            if (height) shape += `M${bin} ${levels - filled[bin]}v${-height}h1v${height}z`;
-            filled[bin] += height;
-            sum += height;
-        }
-        if (sum) totals.push(`${name} ${Math.round((100 * sum) / bins / levels)}%`);
-        return shape && svg('path', {d: shape, fill: `var(--${colour})`, 'data-activity': colour});
-    });
-    return [
-        html('span', {title: row.owner}, row.owner),
-        svg('svg', {viewBox: `0 0 ${bins} ${levels}`, preserveAspectRatio: 'none', role: 'img'}, svg('title', {}, totals.join(', ')), paths),
-    ];
-}
-
-export function activityChart(overview) {
-    const span = overview.bin * overview.rows[0].shares[0].length;
-    const legend = ACTIVITIES.filter((_, activity) => overview.rows.some((row) => /[^a]/.test(row.shares[activity])))
-        .map(([colour, name]) => legendEntry(`var(--${colour})`, name));
-    const axis = html('div', {class: 'axis'}, [0, 1, 2, 3, 4].map((step) => html('span', {}, format((span * step) / 4, 'ns'))));
-    return [
-        html('div', {class: 'controls'}, legend, overview.leftOut > 0 && faint(`${overview.leftOut} less busy threads are left out.`)),
-        html('div', {class: 'lanes'}, overview.rows.flatMap((row) => lane(row, overview.levels)), html('span'), axis),
-    ];
-}
-
 // Axes from zero, with three labels each. `draw` gets the function that places a point.
-function plot(label, xMost, yValues, formatX, formatY, draw) {
+/**
+ * @param {string} label
+ * @param {number} xMost
+ * @param {number[]} yValues
+ * @param {(value: number) => string} formatX
+ * @param {(value: number) => string} formatY
+ * @param {(at: Placer) => Child[]} draw
+ */
+export function plot(label, xMost, yValues, formatX, formatY, draw) {
     const yLeast = Math.min(0, ...yValues), yMost = Math.max(...yValues, yLeast + 1e-9, 0);
+    /** @param {number} value */
     const x = (value) => PLOT.left + (value / xMost) * (PLOT.width - PLOT.left - PLOT.right);
+    /** @param {number} value */
     const y = (value) => PLOT.top + ((yMost - value) / (yMost - yLeast)) * (PLOT.height - PLOT.top - PLOT.bottom);
     const marks = [0, 0.5, 1].flatMap((step) => {
         const level = yLeast + step * (yMost - yLeast);
@@ -56,43 +32,27 @@ function plot(label, xMost, yValues, formatX, formatY, draw) {
     return svg('svg', {viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, role: 'img', 'aria-label': label}, marks, draw((a, b) => [x(a), y(b)]));
 }
 
-function card(title, remark, chart) {
+/**
+ * @param {string} title
+ * @param {string} remark
+ * @param {Element} chart
+ */
+export function card(title, remark, chart) {
     return html('figure', {class: 'card'}, html('h3', {}, title, ' ', faint(remark)), chart);
 }
 
-// A value is recorded when it changes, so it holds until its owner's last reading of any counter.
-function counterCard(counters, owners, binNs) {
-    const curves = counters.map((counter) => {
-        const points = counter.values.map((value, bin) => [(bin + 0.5) * binNs, value]).filter(([, value]) => value !== null);
-        return [...points, [(owners.get(counter.owner).lastBin + 0.5) * binNs, points.at(-1)[1]]];
-    });
-    const [{name, unit, values}] = counters, [, known, rest] = /^(bytes|ns|count)?(.*)$/s.exec(unit);
-    const chart = plot(name, values.length * binNs, curves.flat().map(([, value]) => value),
-        (time) => format(time, 'ns'), (value) => format(value, known === 'count' ? 'real' : known ?? 'real'),
-        (at) => curves.map((points, index) => svg('polyline', {
-            class: 'curve', style: `stroke: ${owners.get(counters[index].owner).colour}`, points: points.map((point) => at(...point)).join(' '),
-        }, svg('title', {}, counters[index].owner))));
-    return card(name, rest.replace(/^\//, 'per '), chart);
-}
-
-export function counterCharts({counters, bin}) {
-    const owners = new Map();
-    for (const {owner, values} of counters) {
-        const known = owners.get(owner) ?? {colour: `hsl(${215 + 137 * owners.size} 62% 52%)`, lastBin: 0};
-        owners.set(owner, {...known, lastBin: Math.max(known.lastBin, values.findLastIndex((value) => value !== null))});
-    }
-    return [
-        html('div', {class: 'controls'}, [...owners].map(([owner, {colour}]) => legendEntry(colour, owner))),
-        html('div', {class: 'cards'}, grouped(counters, (counter) => counter.name).map((alike) => counterCard(alike, owners, bin))),
-    ];
-}
-
 // `rows` are the predictions for one location and progress point.
+/**
+ * @param {Prediction[]} rows
+ * @param {number[]} yValues
+ */
 export function causalChart(rows, yValues) {
     rows.sort((a, b) => a.speedup_pct - b.speedup_pct);
+    /** @param {number} value */
     const percent = (value) => `${Math.round(value)}%`, bounded = rows.filter((row) => row.low_pct !== null);
     const chart = plot(rows[0].location, 100, yValues, percent, percent, (at) => {
-        const line = (some, column) => some.map((row) => at(row.speedup_pct, row[column]));
+        /** @type {(some: Prediction[], column: 'low_pct' | 'predicted_pct' | 'high_pct') => number[][]} */
+        const line = (some, column) => some.map((row) => at(row.speedup_pct, row[column] ?? 0));
         return [
             svg('polygon', {class: 'band', points: [at(0, 0), ...line(bounded, 'high_pct'), ...line(bounded, 'low_pct').reverse()].join(' ')}),
             svg('polyline', {class: 'curve', points: [at(0, 0), ...line(rows, 'predicted_pct')].join(' ')}),
@@ -107,6 +67,7 @@ export function causalChart(rows, yValues) {
     return card(rows[0].location, `${rows[0].measure} of ${rows[0].progress_point}`, chart);
 }
 
+/** @param {Records['traffic'][]} transfers */
 export function trafficChart(transfers) {
     const ranks = 1 + Math.max(...transfers.flatMap((row) => [row.from, row.to]));
     const group = Math.ceil(ranks / MOST_MATRIX_CELLS), side = Math.ceil(ranks / group), cells = new Map();
@@ -115,6 +76,7 @@ export function trafficChart(transfers) {
         cells.set(key, (cells.get(key) ?? 0) + row.bytes);
     }
     const size = Math.min(70, 640 / side), margin = 36, most = Math.max(...cells.values(), 1), extent = margin + side * size;
+    /** @param {number} index */
     const name = (index) => (group > 1 ? `${index * group}–${Math.min((index + 1) * group, ranks) - 1}` : index);
     const labels = [...Array(side).keys()].filter((index) => index % Math.ceil(side / 16) === 0).flatMap((index) => [
         svg('text', {x: margin + (index + 0.5) * size, y: margin - 6, 'text-anchor': 'middle'}, String(index * group)),

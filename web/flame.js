@@ -1,183 +1,257 @@
-// The flame graph, of one run or of the difference between two.
-import {choice, faint, format, html, share, signed} from './dom.js';
+// The flame graph, of one selection or of the difference between two selections or runs.
+import {choice, faint, format, html, legendEntry, remembered, replace, share, signed} from './dom.js';
+import {inputsOfMeasures, measuresOf} from './measures.js';
+import {Search} from './search.js';
+import {bottomUp, noiseOf, topDown} from './stacks.js';
+import {store} from './store.js';
+import {records} from './views.js';
 
-const MEASURES = ['CPU', 'Blocked', 'Traced'];
-const FIRST_MEASURE = 4; // after a node's parent, name, module and whether it is the user's own code
+/** @typedef {import('./stacks.js').Frame} Frame */
+/** @typedef {import('./measures.js').Measure} Measure */
+/** @typedef {{frame: Frame, row: number, left: number, width: number}} Box */
+
 const ROW_PIXELS = 19;
-const NARROWEST = 0.001;
-const NS_PER_US = 1000;
+// Shares of the width: about two pixels, and about three letters.
+const NARROWEST = 0.0015, NARROWEST_NAMED = 0.015;
+// Only the rows in view have elements, and so many on either side.
+const SPARE_ROWS = 12;
+// The least colour that can be told from none.
+const LEAST_TINT_PERCENT = 30;
 
-function makeNode(parent, name, module, isOwn) {
-    return {parent, name, module, isOwn, self: 0, total: 0, oldTotal: 0, children: new Map()};
-}
+/** @param {string} name */
+const hashOf = (name) => [...name].reduce((sum, letter) => (sum * 31 + (letter.codePointAt(0) ?? 0)) % 1679609, 7);
 
-function childOf(parent, flame, [, name, module, isOwn]) {
-    const key = name * flame.names.length + module;
-    if (!parent.children.has(key)) parent.children.set(key, makeNode(parent, flame.names[name], flame.names[module], isOwn));
-    return parent.children.get(key);
-}
+// Names can be very long, so the address has four letters for each frame down to the one that is zoomed to.
+/** @param {Frame} frame */
+const wordOf = (frame) => hashOf(frame.name).toString(36);
 
-// Stacks that only the old run has get no width, and show in the colour of their callers.
-function buildTree(flame, measure, isBottomUp) {
-    const root = makeNode(null, 'all', '', false);
-    flame.nodes.forEach((leaf, index) => {
-        const now = leaf[FIRST_MEASURE + measure] * NS_PER_US, before = leaf[FIRST_MEASURE + MEASURES.length + measure] * NS_PER_US;
-        if (!now && !before) return;
-        const stack = [];
-        for (let at = index; at; at = flame.nodes[at][0]) stack.push(flame.nodes[at]);
-        let node = root;
-        for (const frame of [null, ...(isBottomUp ? stack : stack.reverse())]) {
-            node = frame ? childOf(node, flame, frame) : root;
-            node.total += now;
-            node.oldTotal += before;
-        }
-        node.self += now;
-    });
-    return root;
-}
-
-function childrenOf(node) {
-    node.sorted ??= [...node.children.values()].filter((child) => child.total).sort((a, b) => b.total - a.total);
-    return node.sorted;
+/**
+ * @param {Frame} root
+ * @param {string} words
+ */
+function frameAt(root, words) {
+    let frame = root;
+    for (const word of words.split('.')) {
+        const child = frame.children.find((other) => wordOf(other) === word);
+        if (!child) break;
+        frame = child;
+    }
+    return frame;
 }
 
 // The user's own code is warm and libraries are cool. A name keeps its shade wherever it appears.
-function colourByName(node) {
-    if (!node.module) return 'var(--frame-plain)';
-    const hash = [...node.name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 7);
-    return `hsl(${(node.isOwn ? 14 : 175) + (hash % 36)} ${node.isOwn ? 78 : 38}% var(--frame-light))`;
+/** @param {Frame} frame */
+function colourByName({name, module, isOwn}) {
+    return module ? `hsl(${(isOwn ? 14 : 175) + (hashOf(name) % 36)} ${isOwn ? 78 : 38}% var(--frame-light))` : 'var(--frame-plain)';
 }
 
-function colourByChange(node) {
-    const change = (node.total - node.oldTotal) / Math.max(node.total, node.oldTotal);
-    return `color-mix(in srgb, var(${change > 0 ? '--worse' : '--better'}) ${Math.round(Math.abs(change) * 60)}%, var(--frame-plain))`;
+// Of two runs, a frame has changed only if the table of changes says so of it or of a callee.
+/**
+ * @param {Report} report
+ * @param {Frame[]} frames
+ */
+function namesThatMayChange(report, frames) {
+    const names = new Set(records(report, 'changes').filter((row) => row.significant).map((row) => row.name));
+    const callers = new Set(frames.filter((frame) => names.has(frame.name)));
+    for (const frame of callers) if (frame.parent) callers.add(frame.parent);
+    return new Set([...callers].map((frame) => frame.name));
 }
 
-function matcher(text) {
-    const lower = text.toLowerCase();
-    let pattern = null;
-    try {
-        pattern = new RegExp(text, 'i');
-    } catch {
-        // Half a pattern, or a name such as operator(), is still found as text.
+/**
+ * @param {Page} page
+ * @param {Measure} measure
+ */
+function treeOf({run, report}, measure) {
+    const frames = topDown(measure.now, measure.before), {sampleNs} = measure;
+    const changeable = run.difference && namesThatMayChange(report, frames);
+    /** @param {Frame} frame */
+    const hasChanged = ({name, total, oldTotal}) => Math.abs(total - oldTotal) > noiseOf(total, oldTotal, sampleNs ?? [], frames[0]) && (!changeable || changeable.has(name));
+    return {measure, frames, hasChanged};
+}
+
+/** @param {Frame} zoomed */
+function layOut(zoomed) {
+    /** @type {Box[]} */
+    const boxes = zoomed.path.map(({parent}, row) => ({frame: /** @type {Frame} */ (parent), row, left: 0, width: 1}));
+    const first = boxes.push({frame: zoomed, row: boxes.length, left: 0, width: 1}) - 1;
+    for (let index = first; index < boxes.length; index++) {
+        let {left} = boxes[index];
+        for (const frame of boxes[index].frame.children) {
+            const width = frame.total / zoomed.total;
+            if (width < NARROWEST) break;
+            boxes.push({frame, row: boxes[index].row + 1, left, width});
+            left += width;
+        }
     }
-    return (node) => Boolean(text && node.parent && (node.name.toLowerCase().includes(lower) || pattern?.test(node.name)));
-}
-
-// A match inside a match does not count twice.
-function matchedTime(node, matches) {
-    return matches(node) ? node.total : childrenOf(node).reduce((sum, child) => sum + matchedTime(child, matches), 0);
+    return boxes;
 }
 
 class FlameGraph {
-    constructor(flame, isDifference) {
-        const hasTime = (measure) => flame.nodes.some((node) => node[FIRST_MEASURE + measure]);
-        this.measures = [...MEASURES.keys()].filter(hasTime);
-        Object.assign(this, {flame, isDifference, measure: this.measures[0], isBottomUp: false, drawn: new Map()});
-        this.search = html('input', {
-            type: 'search', placeholder: 'Search functions (press /)', 'aria-label': 'Search functions', oninput: () => this.draw(),
+    constructor() {
+        this.measures = choice('Measure', (measure) => store.set({measure, zoom: undefined}));
+        this.directions = choice('Direction', (direction) => store.set({direction, zoom: undefined}));
+        /** @type {HTMLInputElement} */
+        this.input = html('input', {
+            type: 'search', placeholder: 'Search functions (press /)', 'aria-label': 'Search functions',
+            oninput: () => store.set({search: this.input.value}, {replace: true}), onkeydown: (event) => this.pressInSearch(event),
         });
         this.found = html('span', {class: 'found', role: 'status'});
         this.details = html('div', {class: 'details', role: 'status'});
+        this.rows = html('div');
         this.graph = html('div', {
-            class: 'flame', tabindex: 0, role: 'application', 'aria-label': 'Flame graph', onkeydown: (event) => this.press(event),
-        });
+            class: 'flame', tabindex: 0, role: 'application', 'aria-label': 'Flame graph',
+            onkeydown: (event) => this.press(event), onscroll: () => this.draw(), onmouseleave: () => this.describe(this.current),
+        }, this.rows);
+        this.legend = html('div', {class: 'controls faint'});
+        this.element = html('div', {},
+            html('div', {class: 'controls'}, this.measures.element, this.directions.element, this.input, this.found), this.details, this.graph, this.legend);
+
+        this.tree = treeOf(/** @type {Page} */ ({run: {}}), {id: '', title: '', meaning: '', now: {flame: {names: [], nodes: []}, times: []}});
+        this.root = this.zoomed = this.current = this.tree.frames[0];
+        this.search = new Search('', []);
+        /** @type {Box[]} */
+        this.boxes = [];
+        /** @type {Map<Frame, HTMLElement>} */
+        this.drawn = new Map();
+
+        this.measuresOf = remembered(inputsOfMeasures, measuresOf);
+        this.treeOf = remembered(([, {now, before}]) => [now.flame, String(now.times), before?.flame, before?.scale],
+            (/** @type {[Page, Measure]} */ [page, measure]) => treeOf(page, measure));
+        this.rootOf = remembered((/** @type {boolean} */ isUp) => [this.tree, isUp], (isUp) => (isUp ? bottomUp(this.tree.frames) : this.tree.frames[0]));
+        this.zoomTo = remembered((/** @type {string} */ words) => [this.root, words], (words) => this.layOut(frameAt(this.root, words)));
+        this.searchFor = remembered((/** @type {string} */ text) => [this.tree, text], (text) => this.mark(text));
     }
 
-    elements() {
-        this.rebuild({});
-        const legend = this.isDifference ? 'Widths are the new run; red grew and blue shrank.' : 'Warm is your own code, cool is libraries.';
-        return [
-            html('div', {class: 'controls'},
-                choice('Measure', this.measures.map((measure) => MEASURES[measure]), (index) => this.rebuild({measure: this.measures[index]})),
-                choice('Direction', ['Top-down', 'Bottom-up'], (index) => this.rebuild({isBottomUp: index === 1})),
-                this.search, this.found),
-            this.details, this.graph,
-            html('p', {}, faint(`${legend} Click or Enter zooms, the arrow keys move, Escape zooms out.`)),
-        ];
+    /** @param {Page} page */
+    show(page) {
+        const {state} = page, measures = this.measuresOf(page), measure = measures.find(({id}) => id === state.measure) ?? measures[0];
+        if (!measure) return page.report.flame && page.canSelect && !page.report.error && this.empty();
+        this.measures.show(measures.map(({id, title}) => [id, title]), measure.id);
+        this.directions.show([['', 'Top-down'], ['up', 'Bottom-up']], state.direction === 'up' ? 'up' : '');
+        this.tree = this.treeOf([page, measure]);
+        this.root = this.rootOf(state.direction === 'up');
+        this.searchFor(state.search ?? '');
+        this.zoomTo(state.zoom ?? '');
+        return this.element;
     }
 
-    rebuild(change) {
-        Object.assign(this, change);
-        this.root = buildTree(this.flame, this.measure, this.isBottomUp);
-        this.zoom(this.root);
+    empty() {
+        return html('p', {}, faint('There are no samples and no traced calls here.'));
     }
 
-    zoom(node) {
-        this.zoomed = node;
+    /** @param {Frame} zoomed */
+    layOut(zoomed) {
+        const {measure} = this.tree;
+        const isSamePlace = this.boxes.length > 0 && String(zoomed.path.map(wordOf)) === String(this.zoomed.path.map(wordOf));
+        this.zoomed = this.current = zoomed;
+        this.boxes = layOut(zoomed);
+        this.drawn.clear();
+        this.rows.replaceChildren();
+        this.rows.style.height = `${(this.boxes[this.boxes.length - 1].row + 1) * ROW_PIXELS}px`;
         this.draw();
-        this.select(node);
+        this.describe(zoomed);
+        if (!isSamePlace) this.select(zoomed);
+        replace(this.legend, html('span', {}, `Widths are ${measure.meaning}.`),
+            measure.before ? [['worse', 'grew'], ['better', 'shrank'], ['plain', 'within noise']].map(([colour, text]) => legendEntry(`var(--frame-${colour})`, text))
+                : [legendEntry('hsl(30 78% var(--frame-light))', 'your code'), legendEntry('hsl(190 38% var(--frame-light))', 'libraries')],
+            html('span', {}, 'Click or Enter zooms in, Escape goes out one level, and the arrows move.'));
     }
 
-    find(text) {
-        this.search.value = text;
-        this.zoom(this.root);
-        this.search.closest('section').scrollIntoView();
+    /** @param {string} text */
+    mark(text) {
+        const {frames} = this.tree;
+        this.search = new Search(text, frames);
+        if (this.input.value !== text) this.input.value = text;
+        this.drawn.forEach((element, frame) => element.classList.toggle('match', this.search.matches(frame)));
+        this.found.textContent = text && (this.search.ns ? `${format(this.search.ns, 'ns')} (${share(this.search.ns, frames[0].total)}) matched` : 'No frame matches');
     }
 
-    describe(node) {
-        const self = node.self && !this.isBottomUp ? `, ${format(node.self, 'ns')} itself` : '';
-        const change = this.isDifference ? `; was ${format(node.oldTotal, 'ns')} (${signed(node.total - node.oldTotal, 'ns')})` : '';
-        this.details.replaceChildren(
-            html('strong', {}, `${format(node.total, 'ns')} (${share(node.total, this.root.total)})${self}${change} `),
-            html('code', {}, node.name), faint(` ${node.module}`));
-    }
-
-    select(node) {
-        if (!this.drawn.has(node)) return;
-        this.drawn.get(this.current)?.classList.remove('current');
-        this.current = node;
-        this.drawn.get(node).classList.add('current');
-        this.describe(node);
-    }
-
-    press(event) {
-        const siblings = this.current.parent ? childrenOf(this.current.parent) : [];
-        const place = siblings.indexOf(this.current);
-        const moves = {
-            ArrowUp: this.current.parent, ArrowDown: childrenOf(this.current)[0], ArrowLeft: siblings[place - 1], ArrowRight: siblings[place + 1],
-        };
-        if (event.key in moves) this.select(moves[event.key]);
-        else if (event.key === 'Enter') this.zoom(this.current);
-        else if (event.key === 'Escape') this.zoom(this.root);
-        else return;
-        event.preventDefault();
-        this.drawn.get(this.current).scrollIntoView({block: 'nearest'});
+    /** @param {Frame} frame */
+    colourOf(frame) {
+        if (!this.tree.measure.before) return colourByName(frame);
+        if (!this.tree.hasChanged(frame)) return 'var(--frame-plain)';
+        const change = (frame.total - frame.oldTotal) / Math.max(frame.total, frame.oldTotal);
+        const tint = Math.round(LEAST_TINT_PERCENT + Math.abs(change) * (100 - LEAST_TINT_PERCENT));
+        return `color-mix(in srgb, var(--frame-${change > 0 ? 'worse' : 'better'}) ${tint}%, var(--frame-plain))`;
     }
 
     draw() {
-        const matches = matcher(this.search.value), colour = this.isDifference ? colourByChange : colourByName;
-        let rows = 0;
-        const place = (node, row, left, width, kind = '') => {
-            rows = Math.max(rows, row + 1);
-            this.drawn.set(node, html('div', {
-                class: `frame ${kind} ${matches(node) ? 'match' : ''}`,
-                style: `top: ${row * ROW_PIXELS}px; left: ${100 * left}%; width: ${100 * width}%; background: ${colour(node)}`,
-                onclick: () => this.zoom(node),
-                onmouseenter: () => this.describe(node),
-            }, width > 0.015 && node.name));
-        };
-        const descend = (node, row, left) => {
-            place(node, row, left, node.total / this.zoomed.total);
-            for (const child of childrenOf(node)) {
-                if (child.total / this.zoomed.total >= NARROWEST) descend(child, row + 1, left);
-                left += child.total / this.zoomed.total;
-            }
-        };
-        this.drawn.clear();
-        const callers = [];
-        for (let node = this.zoomed.parent; node; node = node.parent) callers.unshift(node);
-        callers.forEach((node, row) => place(node, row, 0, 1, 'above'));
-        descend(this.zoomed, callers.length, 0);
-        this.graph.replaceChildren(...this.drawn.values());
-        this.graph.style.height = `${rows * ROW_PIXELS}px`;
-        const matched = matchedTime(this.root, matches);
-        this.found.textContent = this.search.value && `${format(matched, 'ns')} (${share(matched, this.root.total)}) matched`;
+        const first = this.graph.scrollTop / ROW_PIXELS - SPARE_ROWS, last = first + window.innerHeight / ROW_PIXELS + SPARE_ROWS;
+        const depth = this.zoomed.path.length;
+        for (const {frame, row, left, width} of this.boxes) {
+            if (row < first || row > last || this.drawn.has(frame)) continue;
+            const element = html('div', {
+                class: ['frame', row < depth && 'above', this.search.matches(frame) && 'match', frame === this.current && 'current'].filter(Boolean).join(' '),
+                style: `top: ${row * ROW_PIXELS}px; left: ${100 * left}%; width: ${100 * width}%; background: ${this.colourOf(frame)}`,
+                onclick: () => this.zoom(frame), onmouseenter: () => this.describe(frame),
+            }, width > NARROWEST_NAMED && frame.name);
+            this.drawn.set(frame, this.rows.appendChild(element));
+        }
+    }
+
+    /** @param {Frame | null} frame */
+    zoom(frame) {
+        if (frame) store.set({zoom: frame.path.map(wordOf).join('.')});
+    }
+
+    /** @param {Frame} frame */
+    describe(frame) {
+        const {total, oldTotal, self} = frame, own = self ? `, ${format(self, 'ns')} itself` : '';
+        const change = this.tree.measure.before
+            ? `; against ${format(oldTotal, 'ns')} (${signed(total - oldTotal, 'ns')}${this.tree.hasChanged(frame) ? '' : ', within noise'})` : '';
+        replace(this.details, html('strong', {}, `${format(total, 'ns')} (${share(total, this.root.total)})${own}${change} `),
+            html('code', {}, frame.name), faint(` ${frame.module}`));
+    }
+
+    /** @param {Frame | null | undefined} frame */
+    select(frame) {
+        const box = this.boxes.find((other) => other.frame === frame);
+        if (!box) return;
+        const top = box.row * ROW_PIXELS, {scrollTop, clientHeight} = this.graph;
+        // A few of its callees should be in view too.
+        if (clientHeight) this.graph.scrollTop = Math.min(top, Math.max(scrollTop, top + SPARE_ROWS * ROW_PIXELS - clientHeight));
+        this.drawn.get(this.current)?.classList.remove('current');
+        this.current = box.frame;
+        this.draw();
+        this.drawn.get(box.frame)?.classList.add('current');
+        this.describe(box.frame);
+    }
+
+    /** @param {KeyboardEvent} event */
+    press(event) {
+        const {parent, children} = this.current, siblings = parent?.children ?? [], place = siblings.indexOf(this.current);
+        /** @type {Record<string, Frame | null | undefined>} */
+        const moves = {ArrowUp: parent, ArrowDown: children[0], ArrowLeft: siblings[place - 1], ArrowRight: siblings[place + 1]};
+        if (event.key in moves) this.select(moves[event.key]);
+        else if (event.key === 'Enter') this.zoom(this.current);
+        else if (event.key === 'Escape') this.zoom(this.zoomed.parent);
+        else return;
+        event.preventDefault();
+    }
+
+    /** @param {KeyboardEvent} event */
+    pressInSearch(event) {
+        if (event.key === 'Escape') {
+            event.preventDefault();
+            if (this.zoomed.parent) this.zoom(this.zoomed.parent);
+            else store.set({search: undefined});
+        }
+        const matches = event.key === 'Enter' ? this.search.widest(this.root) : [];
+        if (!matches.length) return;
+        const place = matches.indexOf(this.zoomed);
+        const next = place < 0 ? 0 : (place + (event.shiftKey ? matches.length - 1 : 1)) % matches.length;
+        this.zoom(matches[next]);
+        this.details.prepend(faint(`Match ${next + 1} of ${matches.length}: `));
     }
 }
 
-// Null where there are no stacks.
-export function makeFlameGraph(flame, isDifference) {
-    const graph = new FlameGraph(flame, isDifference);
-    return graph.measures.length ? graph : null;
+/** @returns {Section['show']} */
+export function flameSection() {
+    const graph = new FlameGraph();
+    document.addEventListener('keydown', (event) => {
+        if (event.key !== '/' || !graph.element.isConnected || event.target instanceof HTMLInputElement) return;
+        event.preventDefault();
+        graph.input.focus();
+    });
+    return (page) => graph.show(page);
 }

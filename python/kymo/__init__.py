@@ -5,7 +5,9 @@ All of this does nothing, at next to no cost, when the program does not run unde
 
 from __future__ import annotations
 
-from ._agent import native
+from typing import Any
+
+from . import _agent
 from ._scopes import Region, Switch
 
 __all__ = [
@@ -22,10 +24,10 @@ __all__ = [
     "stop",
 ]
 
-profile = Switch(native.want if native else None)
+profile = Switch("want")
 """As a decorator or in a `with`: traces the Python calls inside, even without --python."""
 
-noprofile = Switch(native.hide if native else None)
+noprofile = Switch("hide")
 """Likewise: traces none of them."""
 
 region = Region
@@ -33,43 +35,54 @@ region = Region
 
 def present() -> bool:
     """Whether kymo is in this process."""
-    return native is not None
+    return _agent.native is not None
 
 
 def instant(name: str, /, **annotations: object) -> None:
-    if native:
-        native.instant(str(name), annotations)
+    if _agent.native:
+        _agent.native.instant(str(name), annotations)
 
 
 def counter(name: str, value: float) -> None:
     number = float(value)
-    if native:
-        native.counter(str(name), number)
+    if _agent.native:
+        _agent.native.counter(str(name), number)
 
 
 def progress(name: str = "progress") -> None:
     """Marks one finished unit of useful work, such as a batch."""
-    if native:
-        native.progress(str(name))
+    if _agent.native:
+        _agent.native.progress(str(name))
 
 
 def latency_begin(name: str) -> None:
     """For kymo causal: a request arrives. Another thread or process may end it."""
-    if native:
-        native.latency_begin(str(name))
+    if _agent.native:
+        _agent.native.latency_begin(str(name))
 
 
 def latency_end(name: str) -> None:
-    if native:
-        native.latency_end(str(name))
+    if _agent.native:
+        _agent.native.latency_end(str(name))
 
 
 def start() -> None:
     """Records the process again, after stop() or --start-stopped."""
-    if native:
-        native.record(True)
+    if _agent.native:
+        _agent.native.record(True)
 
 
 def stop() -> None:
-    if native:
-        native.record(False)
+    if _agent.native:
+        _agent.native.record(False)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """For `%load_ext kymo`, which adds the cell magic `%%kymo`."""
+    from ._notebook import Extension
+
+    Extension(shell).load()
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    shell.kymo.unload()

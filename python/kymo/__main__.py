@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
-from pathlib import Path
+
+from ._program import MISSING, find_program
 
 
 def main() -> None:
-    beside = Path(__file__).resolve().parent / "../../../../bin/kymo"  # PREFIX/lib/kymo/python/kymo
-    program = str(beside.resolve()) if beside.is_file() else shutil.which("kymo")
+    program = find_program()
     if not program:
-        sys.exit("kymo: the program kymo is not on the PATH")
+        sys.exit(f"kymo: {MISSING}")
     os.execv(program, [program, "python", f"--python-executable={sys.executable}", *sys.argv[1:]])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 
 def load() -> Any:
-    if sys.implementation.name != "cpython" or "t" in getattr(sys, "abiflags", ""):
+    if sys.implementation.name != "cpython":
         return None
     try:
         with open("/proc/self/maps", "rb") as maps:
@@ -24,3 +24,4 @@ def load() -> Any:
 
 
 native: Any = load()
+"""None without the agent. %%kymo sets it when that comes later."""

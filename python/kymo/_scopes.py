@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable, Generator, TypeVar, cast, overload
 
-from ._agent import native
+from . import _agent
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Self = TypeVar("Self", bound="Scope")
@@ -72,32 +72,32 @@ class Region(Scope):
         self._name, self._annotations = str(name), annotations
 
     def __enter__(self) -> Region:
-        if native:
-            native.begin(self._name, self._annotations)
+        if _agent.native:
+            _agent.native.begin(self._name, self._annotations)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if native:
-            native.end(self._name)
+        if _agent.native:
+            _agent.native.end(self._name)
 
     def __call__(self, function: Function) -> Function:
-        return self.wrap(function) if native else function
+        return self.wrap(function) if _agent.native else function
 
 
 class Switch(Scope):
     """May be used with or without parentheses."""
 
-    def __init__(self, switch: Callable[[bool], None] | None) -> None:
-        self._switch = switch
+    def __init__(self, switch_name: str) -> None:
+        self._switch_name = switch_name
 
     def __enter__(self) -> Switch:
-        if self._switch:
-            self._switch(True)
+        if _agent.native:
+            getattr(_agent.native, self._switch_name)(True)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._switch:
-            self._switch(False)
+        if _agent.native:
+            getattr(_agent.native, self._switch_name)(False)
 
     @overload
     def __call__(self) -> Switch: ...
@@ -106,4 +106,4 @@ class Switch(Scope):
     def __call__(self, function: Function) -> Function: ...
 
     def __call__(self, function: Function | None = None) -> Function | Switch:
-        return self if function is None else self.wrap(function) if native else function
+        return self if function is None else self.wrap(function) if _agent.native else function

@@ -35,7 +35,7 @@ def _pattern(text: str) -> str:
 
 
 def _parser(version: str) -> argparse.ArgumentParser:
-    name = f"{State.brand.command}-python"
+    name = f"{State.product.command}-python"
     parser = argparse.ArgumentParser(name, f"{name} [OPTIONS] -- SCRIPT [ARGUMENT]...", allow_abbrev=False)
     add = parser.add_argument
     add("--version", action="version", version=f"{name}: this is kymo {version}".rstrip())

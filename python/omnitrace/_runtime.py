@@ -10,19 +10,19 @@ from typing import Any, NamedTuple, Sequence
 from kymo._agent import load
 
 
-class Brand(NamedTuple):
+class Product(NamedTuple):
     command: str
     package: str
 
 
 class State:
-    brand = Brand("omnitrace", "omnitrace")
+    product = Product("omnitrace", "omnitrace")
     native: Any = None
     has_begun = has_ended = False
 
 
 def variable(name: str) -> str:
-    return f"{State.brand.package.upper()}_{name}"
+    return f"{State.product.package.upper()}_{name}"
 
 
 def _start_recorder(command: Sequence[str]) -> None:
@@ -32,9 +32,9 @@ def _start_recorder(command: Sequence[str]) -> None:
     folder = os.path.dirname(os.path.realpath(__file__))
     os.environ.update(added)
     try:
-        ctypes.CDLL(os.path.normpath(f"{folder}/../../../lib{State.brand.command}-dl.so"), os.RTLD_GLOBAL)
+        ctypes.CDLL(os.path.normpath(f"{folder}/../../../lib{State.product.command}-dl.so"), os.RTLD_GLOBAL)
     except OSError as error:
-        print(f"[{State.brand.command}] warning: nothing is recorded: {error}", file=sys.stderr)
+        print(f"[{State.product.command}] warning: nothing is recorded: {error}", file=sys.stderr)
     finally:
         for name in added:
             del os.environ[name]

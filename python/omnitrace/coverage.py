@@ -95,4 +95,4 @@ def save(summary: Summary, details: Iterable[Details], filename: str = "coverage
     }
     os.makedirs(os.path.dirname(filename) or ".", exist_ok=True)
     with open(filename, "w", encoding="utf-8") as file:
-        json.dump({State.brand.package: {"coverage": coverage}}, file, default=sorted, indent=1)
+        json.dump({State.product.package: {"coverage": coverage}}, file, default=sorted, indent=1)

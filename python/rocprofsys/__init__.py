@@ -7,5 +7,5 @@ import sys
 from omnitrace import *  # noqa: F403
 from omnitrace import _runtime, coverage, profiler, user
 
-_runtime.State.brand = _runtime.Brand("rocprof-sys", "rocprofsys")
+_runtime.State.product = _runtime.Product("rocprof-sys", "rocprofsys")
 sys.modules.update({f"{__name__}.{module.__name__.split('.')[1]}": module for module in (coverage, profiler, user)})

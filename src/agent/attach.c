@@ -1,8 +1,11 @@
+// Lets `kymo attach` begin a session in a running process. It calls these with all threads stopped.
 #include "wire/attach.h"
 
-#include "agent/loader.h"
-#include "agent/patch.h"
-#include "agent/sampler.h"
+#include "agent/patching/loader.h"
+#include "agent/patching/patch.h"
+#include "agent/sampling/sampler.h"
+#include "agent/sampling/signals.h"
+#include "agent/threads/lifecycle.h"
 
 // An earlier recorder's patches can only be taken out from under threads that are not in them.
 static bool any_in_our_code(const uint64_t *pcs, size_t count)
@@ -16,20 +19,28 @@ static bool any_in_our_code(const uint64_t *pcs, size_t count)
     return false;
 }
 
-__attribute__((visibility("default"))) long kymo_attach_process(const struct ticket *ticket,
+__attribute__((visibility("default"))) long kymo_attach_process(const struct endpoint *endpoint,
                                                                 uint64_t *pcs, size_t count)
 {
     if (session_alive())
         return ATTACH_TAKEN;
-    if (!loader_is_at_rest() || any_in_our_code(pcs, count))
+    sampler_cancel_pending();
+    if (!loader_is_consistent() || any_in_our_code(pcs, count))
         return ATTACH_AGAIN;
     loader_scan(false);
-    loader_start_over();
+    loader_reset();
     thread_drop_spares();
-    agent.ticket = *ticket;
+    agent.endpoint = *endpoint;
     agent.standalone_pid = 0;
     agent.arguments = agent.environment = NULL;
-    if (!session_join(HELLO_ATTACH, NULL))
+    uint32_t earlier_signal = signals_claimed() ? agent.options.sample_signal : 0;
+    bool joined = session_join(HANDSHAKE_ATTACH, NULL);
+    // Only the first session's signal has our handler. A sample by another would end the process.
+    if (earlier_signal && EXCHANGE(agent.options.sample_signal, earlier_signal) != earlier_signal)
+        session_note("samples came by the signal of the first recording of this process, since "
+                     "--sampling-signal cannot be changed after that",
+                     "");
+    if (!joined)
         return ATTACH_NO_RECORDER;
 
     loader_fetch_plans();
@@ -45,5 +56,6 @@ __attribute__((visibility("default"))) long kymo_attach_process(const struct tic
 __attribute__((visibility("default"))) uint64_t
 kymo_attach_thread(uint64_t mask, uint64_t stack_low, uint64_t stack_high)
 {
+    sampler_cancel_pending();
     return session_alive() ? thread_adopt_running(mask, stack_low, stack_high) : mask;
 }

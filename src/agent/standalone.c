@@ -3,7 +3,8 @@
 #include <fcntl.h>
 #include <linux/wait.h>
 
-#include "agent/signals.h"
+#include "agent/sampling/signal_mask.h"
+#include "wire/seccomp_trial.h"
 
 // The agent is PREFIX/lib/kymo/libkymo.so.
 #define PROGRAM_FROM_AGENT "../../bin/kymo"
@@ -27,16 +28,16 @@ static void become_recorder(int listener, char **env)
             *kept++ = *entry;
     *kept = NULL;
 
-    // The ticket goes by pipe, since every user can read a command line.
+    // The endpoint goes by pipe, since every user can read a command line.
     int ends[2] = {-1, -1};
     long spare = SYS(fcntl, listener, F_DUPFD_CLOEXEC, STANDALONE_LISTENER_FD + 1);
-    SYS(pipe, ends);
-    SYS(write, ends[1], &agent.ticket, sizeof agent.ticket);
+    SYS(pipe2, ends, 0);
+    SYS(write, ends[1], &agent.endpoint, sizeof agent.endpoint);
     SYS(close, ends[1]);
-    SYS(dup2, ends[0], 0);
-    SYS(dup2, spare, STANDALONE_LISTENER_FD);
+    SYS(dup3, ends[0], 0, 0); // fails if it is there already
+    SYS(dup3, spare, STANDALONE_LISTENER_FD, 0);
     SYS(setsid);
-    signals_restore(0);
+    signals_set_mask(0);
     const char *arguments[] = {program, STANDALONE_COMMAND, NULL};
     SYS(execve, program, arguments, env);
     complain(program);
@@ -44,11 +45,13 @@ static void become_recorder(int listener, char **env)
 
 bool standalone_start_recorder(char *const *env)
 {
-    int listener = ticket_create(&agent.ticket) ? session_listen(&agent.ticket) : -1;
+    seccomp_learn_by_trial();
+    int listener = endpoint_create(&agent.endpoint) ? session_listen(&agent.endpoint) : -1;
     if (listener < 0)
         return false;
 
-    // An exec would give the child its exit signal back, so it forks again and leaves at once.
+    // An exec would make the child raise SIGCHLD, so the child forks the recorder and exits at
+    // once.
     uint64_t mask = signals_block_all();
     long middle = SYS(clone, 0);
     if (middle == 0) {

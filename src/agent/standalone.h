@@ -2,5 +2,5 @@
 #pragma once
 #include "agent/session.h"
 
-// Sets agent.ticket. The recorder is no child of the program, and raises no SIGCHLD in it.
+// Sets agent.endpoint. The recorder is no child of the program, and raises no SIGCHLD in it.
 bool standalone_start_recorder(char *const *env);

@@ -3,13 +3,15 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
-#include "agent/loader.h"
-#include "agent/sampler.h"
+#include "agent/patching/loader.h"
+#include "agent/sampling/sampler.h"
 #include "agent/standalone.h"
+#include "agent/state.h"
 #include "wire/preload.h"
 
 #define AUXV_SIGNAL_FRAME_BYTES 51      // AT_MINSIGSTKSZ, from Linux 5.14
 #define DEFAULT_SIGNAL_FRAME_BYTES 3632 // with AVX-512
+// How long start-up waits for other threads to sleep, before it goes on without patches.
 #define SETTLE_NS (200 * NS_PER_MS)
 
 extern void *__libc_stack_end;
@@ -38,12 +40,12 @@ static bool thread_is_running(long task_folder, const char *tid)
     return text_after(state, "running") || text_after(state, "-1");
 }
 
-// A thread that sleeps in a system call is not inside the first bytes of a function. We count as
-// sleeping too: in the call that reads the file.
+// A thread that sleeps in a system call is not inside the first bytes of a function. The calling
+// thread shows as sleeping too, in the read of its own file.
 static bool other_threads_sleep(void)
 {
     struct stat folder = {0};
-    if (SYS(stat, "/proc/self/task", &folder) < 0 || folder.st_nlink <= 3)
+    if (SYS(newfstatat, AT_FDCWD, "/proc/self/task", &folder) < 0 || folder.st_nlink <= 3)
         return true;
     struct entry {
         uint64_t inode, offset;
@@ -53,7 +55,7 @@ static bool other_threads_sleep(void)
     };
     uint64_t entries[128] = {0};
     bool all_sleep = true;
-    long fd = SYS(open, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC), size;
+    long fd = SYS(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC), size;
     while ((size = SYS(getdents64, fd, entries, sizeof entries)) > 0)
         for (const char *at = (char *)entries; at < (char *)entries + size;
              at += ((const struct entry *)at)->size)
@@ -64,7 +66,7 @@ static bool other_threads_sleep(void)
 
 // Only one library can be initialized first. If another took that place, it may have started
 // threads.
-static bool wait_for_quiet(void)
+static bool wait_until_others_sleep(void)
 {
     struct timespec pause = timespec_from_ns(NS_PER_MS);
     for (uint64_t waited_ns = 0; waited_ns < SETTLE_NS; waited_ns += NS_PER_MS) {
@@ -75,8 +77,8 @@ static bool wait_for_quiet(void)
     return false;
 }
 
-// Otherwise we were loaded for `kymo attach`, which says when to begin; or into kymo, by a
-// rewritten copy of a library that it uses, where each recorder would start another.
+// False if `kymo attach` has loaded the agent, since that says when to begin. Also false inside
+// kymo itself, which may load a rewritten library: each recorder would start another.
 static bool wants_own_recorder(char *const *env)
 {
     unsigned flags = 0;
@@ -91,21 +93,27 @@ static bool wants_own_recorder(char *const *env)
 __attribute__((constructor)) static void agent_start(int argc, char **argv, char **env)
 {
     read_process_facts();
-    bool invited = env && preload_env_remove(env, &agent.ticket);
-    loader_scan(invited);
-    if (!invited && !(env && wants_own_recorder(env) && standalone_start_recorder(env)))
+    state_lay_out();
+    bool has_endpoint = env && preload_env_remove(env, &agent.endpoint);
+    uint64_t start_ns = has_endpoint ? sys_clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
+    loader_scan(has_endpoint);
+    if (!has_endpoint && !(env && wants_own_recorder(env) && standalone_start_recorder(env)))
         return;
+    agent.is_preloaded = has_endpoint;
     agent.arguments = argv;
     // Not `env`: after a dlopen that is libc's copy, which a setenv frees.
     agent.environment = argv + argc + 1;
-    if (!session_join(HELLO_EXEC, argv))
+    if (!session_join(HANDSHAKE_EXEC, argv))
         return;
 
     loader_fetch_plans();
-    if (wait_for_quiet())
+    if (wait_until_others_sleep())
         loader_apply_plans();
     else
         loader_drop_plans(PATCH_THREADS_RUNNING);
     sampler_install();
     thread_adopt();
+    if (start_ns)
+        arena_header(&agent.session->arena)->starting_ns =
+            excess(sys_clock_ns(CLOCK_THREAD_CPUTIME_ID), start_ns);
 }

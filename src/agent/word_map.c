@@ -16,8 +16,11 @@ void word_map_free(struct word_map *map)
 
 static bool grow(struct word_map *map, size_t value_bytes)
 {
-    struct word_map larger = {NULL, MAX(2 * map->capacity, FIRST_CAPACITY), map->count,
-                              1 + ALIGN_UP(value_bytes, sizeof(uint64_t)) / sizeof(uint64_t)};
+    struct word_map larger = {.slots = NULL,
+                              .capacity = MAX(2 * map->capacity, FIRST_CAPACITY),
+                              .count = map->count,
+                              .slot_words =
+                                  1 + ALIGN_UP(value_bytes, sizeof(uint64_t)) / sizeof(uint64_t)};
     if (!(larger.slots = sys_map(larger.capacity * slot_bytes(&larger))))
         return false;
     for (size_t i = 0; i < map->capacity; i++) {

@@ -36,12 +36,13 @@ void table_put_cell(struct table *table, struct cell cell)
 
 void table_put_text(struct table *table, const char *text)
 {
-    table_put_cell(table, (struct cell){text ? VALUE_TEXT : VALUE_NONE, .text = text});
+    table_put_cell(table, (struct cell){.type = text ? VALUE_TEXT : VALUE_NONE, .text = text});
 }
 
 void table_put_number_if(struct table *table, bool known, uint64_t number)
 {
-    table_put_cell(table, (struct cell){known ? next_type(table) : VALUE_NONE, .number = number});
+    table_put_cell(table, known ? (struct cell){.type = next_type(table), .number = number}
+                                : (struct cell){0});
 }
 
 void table_put_number(struct table *table, uint64_t number)
@@ -51,7 +52,7 @@ void table_put_number(struct table *table, uint64_t number)
 
 void table_put_real(struct table *table, double real, enum value_type unit)
 {
-    table_put_cell(table, (struct cell){next_type(table), .real = real, .unit = unit});
+    table_put_cell(table, (struct cell){.type = next_type(table), .real = real, .unit = unit});
 }
 
 size_t table_column(const struct table *table, const char *name)
@@ -66,6 +67,12 @@ static int rank_order(const void *left, const void *right)
 {
     const struct table_row *a = left, *b = right;
     return a->rank != b->rank ? ORDER_OF(b->rank, a->rank) : ORDER_OF(a->first_cell, b->first_cell);
+}
+
+void table_cut(struct table *table, size_t count)
+{
+    table->rows_cut += excess(table->rows.count, count);
+    table->rows.count = MIN(table->rows.count, count);
 }
 
 void table_sort_by_rank(struct table *table)

@@ -11,8 +11,10 @@ enum value_type {
     VALUE_COUNT,
     VALUE_NS,
     VALUE_BYTES,
+    VALUE_SIGNED, // from a query; `number` holds its bits
     VALUE_PERCENT,
-    VALUE_REAL
+    VALUE_REAL,
+    VALUE_DOUBLE // from a query; every digit counts
 };
 
 enum column_role {
@@ -30,10 +32,10 @@ struct column {
 
 struct cell {
     enum value_type type;
-    enum value_type unit; // how people would like a real to be shown, if it matters
+    enum value_type unit; // how people would like it to be shown, if it matters
     union {
         uint64_t number;
-        double real; // for VALUE_PERCENT and VALUE_REAL
+        double real; // from VALUE_PERCENT on
         const char *text;
     };
 };
@@ -43,6 +45,7 @@ struct table_row {
     double rank; // the default order, largest first
     unsigned indent;
     bool minor;
+    bool is_of_whole_run; // the report's filters do not narrow it
 };
 
 struct table {
@@ -50,6 +53,7 @@ struct table {
     VEC(struct table_row) rows;
     VEC(struct cell) cells;
     struct strings texts;
+    size_t rows_cut; // that it would have beyond these
 };
 
 void table_add_columns(struct table *table, const struct column *columns, size_t count);
@@ -88,6 +92,8 @@ static inline uint64_t number_named(const struct table *table, const struct tabl
     return cell_named(table, row, column)->number;
 }
 
+// Keeps the first rows, and counts the others.
+void table_cut(struct table *table, size_t count);
 void table_sort_by_rank(struct table *table);
 // Sorts by rank, and makes all but the first rows minor.
 void table_keep_major(struct table *table, size_t count);

@@ -15,7 +15,8 @@ struct cursor {
 
 static inline struct cursor cursor_over(struct bytes bytes)
 {
-    return (struct cursor){bytes.data, bytes.size ? bytes.data + bytes.size : bytes.data, false};
+    return (struct cursor){.at = bytes.data,
+                           .end = bytes.size ? bytes.data + bytes.size : bytes.data};
 }
 
 static inline size_t cursor_left(const struct cursor *in)

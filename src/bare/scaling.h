@@ -1,4 +1,4 @@
-// When there are more events than counters, the kernel gives them turns.
+// Scales the counts of perf events that were multiplexed, since there were too few counters.
 #pragma once
 #include "bare/compiler.h"
 

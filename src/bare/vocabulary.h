@@ -31,15 +31,33 @@ enum tally_kind {
     TALLY_REGION,  // name: a parallel region. subject: a thread's number in the team
     TALLY_IO_SITE, // stack: where I/O was done
     TALLY_FILE,    // name: its path. It has FILE_VALUES values, and no stack
+    TALLY_FAULTS,  // stack: where samples met a page fault. subject: the thread's id
+    TALLY_TRAFFIC, // subject: the rank that MPI moved bytes to or from
+    TALLY_HIDDEN,  // a function, or a stack of one frame, that one thread's folded stacks had
     TALLY_KINDS,
 };
 
 // Times are ticks in the program, and nanoseconds in a capture.
-enum { CALLS_COUNT, CALLS_TIME, CALLS_FOLDED };
+enum { CALLS_COUNT, CALLS_TIME, CALLS_FOLDED, CALLS_SENT_BYTES, CALLS_RECEIVED_BYTES };
+enum { TRAFFIC_PUTS, TRAFFIC_PUT_BYTES, TRAFFIC_GETS, TRAFFIC_GOT_BYTES };
 enum { LOCK_WAITS, LOCK_WAIT_TIME, LOCK_HOLDS, LOCK_HOLD_TIME, LOCK_CAUSED_TIME };
-enum { HEAP_ALLOCATIONS, HEAP_BYTES, HEAP_FREES, HEAP_LIVE_BYTES, HEAP_PEAK_BYTES };
+// Only the tally of the whole process says whether its figures are estimates from samples.
+enum {
+    HEAP_ALLOCATIONS,
+    HEAP_BYTES,
+    HEAP_FREES,
+    HEAP_LIVE_BYTES,
+    HEAP_PEAK_BYTES,
+    HEAP_IS_SAMPLED
+};
+// These times are nanoseconds everywhere. The recorder adds the last: the time of those faults that
+// did not raise the process's peak, and so only fetched what it had given back.
+enum { FAULT_SAMPLES, FAULT_TIME, FAULT_REPEATED_TIME };
+// In nanoseconds. With RARE_PATHS as its function, it is of all those stacks.
+enum { HIDDEN_SAMPLES, HIDDEN_CPU_TIME, HIDDEN_BLOCKED_TIME, HIDDEN_VALUES };
 // The first thread also keeps the region's own figures. Team time is its time by its threads.
-enum { REGION_WORK_TIME, REGION_CALLS, REGION_TIME, REGION_TEAM_TIME };
+// Nested time is the part of its time that lay in a region of another team.
+enum { REGION_WORK_TIME, REGION_CALLS, REGION_TIME, REGION_TEAM_TIME, REGION_NESTED_TIME };
 
 enum {
     SITE_CALLS,
@@ -49,6 +67,9 @@ enum {
     SITE_QUEUED_READ_BYTES,
     SITE_QUEUED_WRITTEN_BYTES
 };
+
+// The subject of a file's tally.
+enum file_subject { ROW_OF_FILE, ROW_OF_OTHER_FILES };
 
 #define FILE_SIZE_CLASSES 6
 
@@ -67,13 +88,16 @@ enum {
     FILE_JUMPS, // transfers that did not begin where the one before had ended
     FILE_READ_EXTENT,
     FILE_SIZES,
-    FILE_KEPT_VALUES = FILE_SIZES + FILE_SIZE_CLASSES,
+    // When the first such call began, and when the last one ended.
+    FILE_TRANSFER_PERIOD = FILE_SIZES + FILE_SIZE_CLASSES,
+    FILE_METADATA_PERIOD = FILE_TRANSFER_PERIOD + 2,
+    FILE_KEPT_VALUES = FILE_METADATA_PERIOD + 2,
     FILE_SITES = FILE_KEPT_VALUES, // two tallies, of which a capture keeps the costlier one's stack
     FILE_SITE_TIMES = FILE_SITES + 2,
     FILE_VALUES = FILE_SITE_TIMES + 2,
 };
 
-// They end at 256 bytes, 4 KiB, 64 KiB and so on. `bytes` may not be 0.
+// The classes end at 256 bytes, 4 KiB, 64 KiB and so on. `bytes` may not be 0.
 static inline unsigned file_size_class(uint64_t bytes)
 {
     return (unsigned)MIN(excess((63 - (unsigned)__builtin_clzll(bytes)) / 4, 1),
@@ -117,10 +141,16 @@ enum operation_kind { OPERATION_KERNEL, OPERATION_COPY, OPERATION_RANGE, OPERATI
 #define SOURCE_IO "io"
 #define SOURCE_MPI "mpi"
 #define SOURCE_OPENMP "openmp"
+#define SOURCE_TORCH "torch"
+#define SOURCE_DATA_LOADER "dataloader" // its regions are waits for the next batch
+#define SOURCE_LAYER "layer"            // frames; the module is the layer's class
+
+#define LAYER_BACKWARD " (backward)" // ends the name of a layer's frame in that pass
+#define PROGRESS_OPTIMIZER_STEP "optimizer.step"
 
 // The arguments of MPI's slices. Ranks are those of MPI_COMM_WORLD.
 //
-// A message or a collective is a *meeting*. Each member arrives once, and later one of its calls
+// Each member of a message or a collective arrives once, and later one of its calls
 // completes its part; that call may have waited for the others to arrive.
 #define ARG_PEER "peer"
 #define ARG_TAG "tag"
@@ -129,16 +159,29 @@ enum operation_kind { OPERATION_KERNEL, OPERATION_COPY, OPERATION_RANGE, OPERATI
 #define ARG_MESSAGE "message"  // a link. Its start is an arrival; its end that and a completion
 #define ARG_POSTED "posted_ns" // before a link's end: how much earlier the receiver arrived
 #define ARG_MEMBERS "members"  // before a collective
-#define ARG_PATTERN "pattern"  // likewise: enum meeting_pattern
+#define ARG_PATTERN "pattern"  // likewise: enum collective_pattern
 #define ARG_JOINS "collective" // an arrival
 #define ARG_COMPLETES "completes"
 #define ARG_PROBES "probes" // waits for a message without completing it
+// These two come before what the call completes.
+#define ARG_SITE "site"        // a key: the stack of the call
+#define ARG_POLLED "polled_ns" // how long the thread had been spinning in failed polls before
+// The slices of torch.distributed are MPI's too, and also have these.
+#define ARG_GROUP "group"
+#define ARG_NUMBER "number" // of a collective in its group, or of a message in its channel
 
-enum meeting_pattern {
-    MEETING_LOOSE,      // a member may leave before others have come
-    MEETING_OF_ALL,     // none can
-    MEETING_NEEDS_ROOT, // this member waits only for the root
-    MEETING_AS_ROOT,    // this one is that root
+// So many MPI calls of each thread are kept after a stretch with detail has ended, since other
+// ranks may be waiting for them. An exchange with 26 neighbours fits.
+#define MPI_CALLS_AFTER_STRETCH 64
+
+enum collective_pattern {
+    COLLECTIVE_LOOSE,       // a member may leave before others have come
+    COLLECTIVE_OF_ALL,      // none can
+    COLLECTIVE_NEEDS_ROOT,  // this member waits only for the root
+    COLLECTIVE_AS_ROOT,     // this one is that root
+    COLLECTIVE_TO_ROOT,     // this member only gives, as in a reduction
+    COLLECTIVE_OF_INIT,     // loose. The arrival is at the start of the call, but told at its end
+    COLLECTIVE_OF_FINALIZE, // loose
 };
 
 #define METRIC_CPU "cpu_ns"

@@ -4,12 +4,16 @@
 #include <stdio.h>
 #include <unistd.h>
 
+void alloc_fail(void)
+{
+    fputs("kymo: out of memory\n", stderr);
+    _exit(1);
+}
+
 static void *checked(void *memory)
 {
-    if (!memory) {
-        fputs("kymo: out of memory\n", stderr);
-        _exit(1);
-    }
+    if (!memory)
+        alloc_fail();
     return memory;
 }
 

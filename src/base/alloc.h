@@ -7,6 +7,9 @@
 
 #define NEVER_NULL __attribute__((returns_nonnull))
 
+// Reports that memory has run out, and exits. For the allocations of libraries.
+_Noreturn void alloc_fail(void);
+
 NEVER_NULL void *alloc_zeroed(size_t count, size_t item_bytes);
 NEVER_NULL void *alloc_resize(void *memory, size_t count, size_t item_bytes);
 NEVER_NULL char *text_copy(const char *text);

@@ -18,6 +18,7 @@ void buffer_align(struct buffer *buffer, size_t alignment)
 
 void buffer_print(struct buffer *buffer, const char *format, ...)
 {
+    // Most texts fit the first guess; a longer one is formatted a second time.
     for (size_t room = 128;;) {
         va_list arguments;
         va_start(arguments, format);

@@ -76,7 +76,7 @@ static inline double double_from_bits(uint64_t bits)
 }
 
 void buffer_signed_leb(struct buffer *buffer, int64_t value);
-// Pads with zeros.
+// Pads the buffer with zeros to a multiple of `alignment`.
 void buffer_align(struct buffer *buffer, size_t alignment);
 PRINTF_LIKE(2) void buffer_print(struct buffer *buffer, const char *format, ...);
 // The content as a string, valid until the next change.

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+// Has room for a path of PATH_MAX and as much text again; a longer message is cut.
 #define FORMAT_INTO(text, format)                     \
     char text[8192];                                  \
     va_list arguments;                                \
@@ -15,7 +16,7 @@ struct error *error_with_status(int status, const char *format, ...)
 {
     FORMAT_INTO(message, format);
     struct error *error = NEW(struct error);
-    *error = (struct error){status, text_copy(message)};
+    *error = (struct error){.status = status, .message = text_copy(message)};
     return error;
 }
 

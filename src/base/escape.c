@@ -3,6 +3,7 @@
 size_t character_bytes(const char *start)
 {
     const uint8_t *text = (const uint8_t *)start;
+    // By length, the least code point that is not an overlong encoding.
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     size_t size = *text < 0x80   ? 1
                   : *text < 0xc0 ? 0
@@ -24,6 +25,7 @@ void escape_for_terminal(struct buffer *out, const char *text)
     for (size_t size; *text; text += MAX(size, 1)) {
         uint8_t first = (uint8_t)*text;
         size = character_bytes(text);
+        // C0, DEL, and C1, which is U+0080 to U+009F.
         bool is_control =
             first < ' ' || first == 0x7f || (first == 0xc2 && (uint8_t)text[1] < 0xa0);
         buffer_append(out, size && !is_control ? text : "?", size && !is_control ? size : 1);

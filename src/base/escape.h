@@ -1,4 +1,4 @@
-// Names and paths can hold any bytes. These keep them text.
+// Names and paths can hold any bytes. These functions make them safe to print.
 #pragma once
 #include <stdio.h>
 
@@ -9,9 +9,9 @@
 // The length of the well-formed UTF-8 character at `text`, or 0.
 size_t character_bytes(const char *text);
 
-// Appends it, with a question mark for each control character and malformed byte.
+// Appends `text`, with a question mark for each control character and malformed byte.
 void escape_for_terminal(struct buffer *out, const char *text);
-// The same as a line.
+// Prints `text`, escaped for a terminal, and a newline.
 void print_line(FILE *out, const char *text);
-// Appends it, with a replacement character for each malformed byte.
+// Appends `text`, with a replacement character for each malformed byte.
 void escape_as_utf8(struct buffer *out, const char *text);

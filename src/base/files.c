@@ -158,8 +158,9 @@ struct error *output_open(struct output *output, const char *path, unsigned mode
     } else if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
         fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
     } else {
-        output->draft_path = text_format("%s.%ld.part", path, syscall(SYS_gettid));
-        fd = open(output->draft_path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
+        output->temporary_path = text_format("%s.%ld.part", path, syscall(SYS_gettid));
+        fd = open(output->temporary_path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
+                  mode);
     }
     output->file = fd < 0 ? NULL : fdopen(fd, "w");
     return output->file ? NULL : output_close(output, error_errno("cannot write %s", path));
@@ -171,13 +172,13 @@ struct error *output_close(struct output *output, struct error *error)
         bool failed = fflush(output->file) != 0 || ferror(output->file);
         if ((fclose(output->file) != 0 || failed) && !error)
             error = error_errno("cannot write %s", output->path);
-        if (output->draft_path && !error && rename(output->draft_path, output->path) < 0)
+        if (output->temporary_path && !error && rename(output->temporary_path, output->path) < 0)
             error = error_errno("cannot write %s", output->path);
-        if (output->draft_path && error)
-            unlink(output->draft_path);
+        if (output->temporary_path && error)
+            unlink(output->temporary_path);
     }
     free(output->path);
-    free(output->draft_path);
+    free(output->temporary_path);
     *output = (struct output){0};
     return error;
 }

@@ -8,7 +8,7 @@
 #define SCOPED_FD SCOPED(close_fd_at)
 void close_fd_at(const int *fd);
 
-// These leave the cause in errno.
+// On failure, these three leave the cause in errno.
 MUST_USE bool fd_write_all(int fd, const void *data, size_t size);
 MUST_USE bool fd_read_at(int fd, void *data, size_t size, uint64_t offset);
 MUST_USE bool folder_create(const char *path);
@@ -16,11 +16,11 @@ MUST_USE bool folder_create(const char *path);
 // The text of a file, such as one in /proc, kept in `scratch`. NULL if it cannot be read.
 PRINTF_LIKE(2) char *file_text(struct buffer *scratch, const char *path_format, ...);
 
-// A new file that only this user can read, in TMPDIR; or -1. The caller frees the path, and unlinks
-// it.
+// Opens a new file in TMPDIR that only this user can read, or gives -1. The caller unlinks and
+// frees the path.
 int file_make_temporary(char **path);
 
-// Empty on failure.
+// Maps a whole regular file for reading. The result is empty on failure.
 struct bytes file_map(int fd);
 void file_unmap(struct bytes mapping);
 
@@ -28,14 +28,14 @@ char *path_folder(const char *path);
 char *path_absolute(const char *path);
 // The file that a shell would run for `command`, or NULL.
 char *path_search(const char *command);
-// The full paths of a folder's entries, sorted by name.
+// The full paths of a folder's entries, sorted by name, without those that begin with a dot.
 text_vec folder_list(const char *path);
 bool text_ends_with(const char *text, const char *ending);
 
 // A file that appears whole or not at all. Devices, pipes and "-" are written directly.
 struct output {
     FILE *file;
-    char *path, *draft_path;
+    char *path, *temporary_path; // the second is renamed to the first on closing
 };
 
 MUST_USE struct error *output_open(struct output *output, const char *path, unsigned mode);

@@ -13,11 +13,12 @@ static void map_grow(struct map *map)
 
 void map_put(struct map *map, uint64_t key, uint64_t value)
 {
+    // Linear probing stays short while the table is at most half full.
     if (2 * map->count >= map->capacity)
         map_grow(map);
     struct map_entry *entry = map_probe(map, key);
     map->count += !entry->value;
-    *entry = (struct map_entry){key, value};
+    *entry = (struct map_entry){.key = key, .value = value};
 }
 
 void map_remove(struct map *map, uint64_t key)
@@ -27,7 +28,7 @@ void map_remove(struct map *map, uint64_t key)
     size_t index = (size_t)(map_probe(map, key) - map->entries);
     map->entries[index].value = 0;
     map->count--;
-    // The entries behind the gap may have been pushed past it.
+    // A lookup stops at an empty slot, so the entries that follow the new one are inserted again.
     while (map->entries[index = (index + 1) & (map->capacity - 1)].value) {
         struct map_entry entry = map->entries[index];
         map->entries[index].value = 0;

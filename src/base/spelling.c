@@ -2,7 +2,14 @@
 
 #include "base/alloc.h"
 
-static size_t edit_distance(const char *a, const char *b)
+// Fewer characters are a part of many names.
+#define PART_LEAST_SIZE 4
+// Longer than the first word that related settings share, such as "sampling-".
+#define COMMON_PREFIX_SIZE 10
+// So that a name with one wrong character still wins.
+#define PARTIAL_MATCH_EDITS 2
+
+size_t edit_distance(const char *a, const char *b)
 {
     size_t width = strlen(b);
     size_t *row = NEW_ARRAY(size_t, width + 1);
@@ -24,10 +31,12 @@ static size_t edit_distance(const char *a, const char *b)
 void nearest_consider(struct nearest *nearest, const char *candidate)
 {
     size_t edits = edit_distance(nearest->typed, candidate);
-    // A name that was cut short or overshot is nearer than its count of edits says.
-    if (strlen(nearest->typed) >= 4 &&
-        (strstr(candidate, nearest->typed) || strncmp(candidate, nearest->typed, 10) == 0))
-        edits = MIN(edits, 2);
+    // A name that was typed in part, or with a wrong ending, is nearer than its count of edits
+    // says.
+    if (strlen(nearest->typed) >= PART_LEAST_SIZE &&
+        (strstr(candidate, nearest->typed) ||
+         strncmp(candidate, nearest->typed, COMMON_PREFIX_SIZE) == 0))
+        edits = MIN(edits, PARTIAL_MATCH_EDITS);
     if (!nearest->name || edits < nearest->edits) {
         nearest->name = candidate;
         nearest->edits = edits;

@@ -1,4 +1,4 @@
-// Numbers strings by their content, from 1 on. 0 is the empty string. The texts never move.
+// Interns strings: equal texts get one id, from 1 on. 0 is the empty string. The texts never move.
 #pragma once
 #include "base/map.h"
 #include "base/vec.h"
@@ -8,8 +8,10 @@ struct strings {
     struct map by_hash;
 };
 
-// Stops at a zero byte.
+// Adds the first `size` bytes of `text`, or those before a zero byte.
 uint32_t strings_add_part(struct strings *strings, const char *text, size_t size);
+// 0 if it is not there.
+uint32_t strings_find(const struct strings *strings, const char *text);
 void strings_free(struct strings *strings);
 
 static inline uint32_t strings_add(struct strings *strings, const char *text)

@@ -1,9 +1,12 @@
 #include "base/units.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
+// Three significant digits. Each limit is where rounding would add a fourth.
 static struct short_text format_scaled(double value, const char *const units[4])
 {
     size_t unit = 0;
@@ -23,6 +26,17 @@ struct short_text format_ns(double ns)
 struct short_text format_bytes(double bytes)
 {
     return format_scaled(bytes, (const char *const[]){"B", "kB", "MB", "GB"});
+}
+
+struct short_text format_double(double value)
+{
+    struct short_text result;
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(result.text, sizeof result.text, "%.*g", digits, value);
+        if (strtod(result.text, NULL) == value)
+            break;
+    }
+    return result;
 }
 
 static uint64_t clock_ns(clockid_t clock)

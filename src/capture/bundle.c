@@ -1,80 +1,117 @@
 #include "capture/bundle.h"
 
 #include "base/files.h"
-#include "capture/replay.h"
-#include "capture/totals.h"
+#include "capture/sums/pass.h"
+#include "capture/sums/stored_totals.h"
 
 #define CATALOG_CHUNK_BYTES MIB
+#define COPY_BYTES MIB
 
-static void write_header(FILE *out, const char *magic)
+static void add_header(struct buffer *out, const char *magic)
 {
-    uint8_t header[CAPTURE_HEADER_BYTES];
-    memcpy(header, magic, CAPTURE_MAGIC_BYTES); // NOLINT(bugprone-not-null-terminated-result)
-    fixed_write(header + CAPTURE_MAGIC_BYTES, CAPTURE_VERSION, 4);
-    fwrite(header, sizeof header, 1, out);
+    buffer_append(out, magic, CAPTURE_MAGIC_BYTES);
+    buffer_fixed(out, CAPTURE_VERSION, 4);
 }
 
-void bundle_write_header(FILE *out)
+bool bundle_write_header(int fd)
 {
-    write_header(out, BUNDLE_MAGIC);
+    SCOPED_BUFFER(header);
+    add_header(&header, BUNDLE_MAGIC);
+    return fd_write_all(fd, header.items, header.count);
 }
 
-static void reduce(struct capture *capture)
+static void store_totals(struct capture *capture)
 {
     struct catalog *catalog = &capture->catalog;
-    if (fact_value(catalog, FACT_REDUCED))
+    if (fact_value(catalog, FACT_REDUCED) || fact_value(catalog, FACT_SUMMARY_ONLY))
         return;
-    struct totals totals;
-    totals_begin(&totals, catalog, MAX(capture->start_ns, fact_value(catalog, FACT_KEPT_FROM_NS)),
-                 UINT64_MAX);
-    capture_replay(capture, totals_sink(&totals));
-    totals_end(&totals, capture->end_ns);
-    fact_set(catalog, FACT_REDUCED, 1);
+    SCOPED(totals_free) struct totals totals;
+    totals_load(&totals, catalog);
+    struct pass_part part = {.totals = &totals,
+                             .from_ns =
+                                 MAX(capture->start_ns, fact_value(catalog, FACT_KEPT_FROM_NS)),
+                             .to_ns = UINT64_MAX};
+    run_pass(&(struct run){.items = capture, .count = 1}, (struct pass){.parts = &part});
+    totals_store_final(&totals, catalog, part.from_ns, capture->end_ns);
+    SCOPED_MEMORY char *damage = capture_damage_note(capture);
+    if (damage)
+        catalog_note(catalog, "%s", damage);
 }
 
-static void write_catalog(FILE *out, struct catalog *catalog)
+static struct error *add_catalog(struct buffer *out, struct catalog *catalog)
 {
     SCOPED_BUFFER(content);
     SCOPED_BUFFER(packed);
     ZSTD_CCtx *packer = ZSTD_createCCtx();
     catalog_forget_saved(catalog);
-    while (catalog_encode(catalog, &content, CATALOG_CHUNK_BYTES)) {
-        chunk_pack(packer, &(struct chunk){.kind = CHUNK_CATALOG}, buffer_bytes(&content), 0,
-                   &packed);
-        fwrite(packed.items, 1, packed.count, out);
+    struct error *error = NULL;
+    while (!error && catalog_encode(catalog, &content, CATALOG_CHUNK_BYTES)) {
+        error = chunk_pack(packer, &(struct chunk){.kind = CHUNK_CATALOG}, buffer_bytes(&content),
+                           0, &packed);
+        buffer_append(out, packed.items, packed.count);
     }
     ZSTD_freeCCtx(packer);
+    return error;
 }
 
-static struct error *copy_other_chunks(FILE *out, const struct capture *capture)
+static void copy(struct bundle_member *member, uint64_t start, uint64_t end)
 {
-    SCOPED_BUFFER(bytes);
+    if (!member->copied.count || VEC_LAST(member->copied).end != start)
+        VEC_PUSH(member->copied, {.start = start});
+    VEC_LAST(member->copied).end = end;
+    member->bytes += end - start;
+}
+
+static struct error *add_with_totals(struct bundle_member *member, struct capture *capture)
+{
+    store_totals(capture);
+    fact_set(&capture->catalog, FACT_REDUCED, 1);
+    add_header(&member->head, CAPTURE_MAGIC);
     struct chunk chunk;
     for (uint64_t offset = capture->first_chunk;
          chunk_read_header(capture->fd, offset, capture->readable_end, &chunk) == CHUNK_WHOLE;
-         offset = chunk_end(&chunk)) {
-        size_t size = chunk.kind == CHUNK_CATALOG ? 0 : chunk_end(&chunk) - offset;
-        if (size && !fd_read_at(capture->fd, buffer_room(&bytes, size), size, offset))
-            return error_errno("cannot read %s", capture->path);
-        if (size)
-            fwrite(bytes.items, 1, size, out);
+         offset = chunk_end(&chunk))
+        if (chunk.kind != CHUNK_CATALOG && chunk.kind <= CHUNK_END)
+            copy(member, offset, chunk_end(&chunk));
+    return add_catalog(&member->head, &capture->catalog);
+}
+
+struct error *bundle_member_make(struct bundle_member *member, struct capture *capture)
+{
+    *member = (struct bundle_member){.capture = capture};
+    buffer_fixed(&member->head, 0, BUNDLE_SIZE_BYTES);
+    // The index holds wherever its capture lies.
+    if (capture->epochs.count)
+        copy(member, capture_offset(capture, 0), capture->readable_end);
+    else
+        TRY(add_with_totals(member, capture));
+    member->bytes += member->head.count;
+    fixed_write(member->head.items, member->bytes - BUNDLE_SIZE_BYTES, BUNDLE_SIZE_BYTES);
+    return NULL;
+}
+
+struct error *bundle_member_write(const struct bundle_member *member, int fd, const char *path,
+                                  struct progress_meter *progress)
+{
+    if (!fd_write_all(fd, member->head.items, member->head.count))
+        return error_errno("cannot write %s", path);
+    meter_advance(progress, member->head.count);
+    SCOPED_BUFFER(bytes);
+    VEC_EACH (range, member->copied) {
+        for (uint64_t offset = range->start; offset < range->end; offset += COPY_BYTES) {
+            size_t size = MIN(range->end - offset, COPY_BYTES);
+            if (!fd_read_at(member->capture->fd, buffer_room(&bytes, size), size, offset))
+                return error_errno("cannot read %s", member->capture->path);
+            if (!fd_write_all(fd, bytes.items, size))
+                return error_errno("cannot write %s", path);
+            meter_advance(progress, size);
+        }
     }
     return NULL;
 }
 
-struct error *bundle_add(FILE *out, struct capture *capture)
+void bundle_member_free(struct bundle_member *member)
 {
-    reduce(capture);
-    uint8_t size[BUNDLE_SIZE_BYTES] = {0};
-    long start = ftell(out);
-    fwrite(size, sizeof size, 1, out);
-    write_header(out, CAPTURE_MAGIC);
-    write_catalog(out, &capture->catalog);
-    TRY(copy_other_chunks(out, capture));
-    fixed_write(size, (uint64_t)(ftell(out) - start) - sizeof size, sizeof size);
-    if (start < 0 || fseek(out, start, SEEK_SET) < 0)
-        return error_errno("cannot write the merged run");
-    fwrite(size, sizeof size, 1, out);
-    fseek(out, 0, SEEK_END);
-    return NULL;
+    buffer_free(&member->head);
+    VEC_FREE(member->copied);
 }

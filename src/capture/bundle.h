@@ -1,10 +1,27 @@
-// A bundle is one file that holds the captures of a run, each behind its size. Their totals are
-// summed up already, so a report without a time range need not replay them.
+// A bundle is one file that holds the captures of a run, each behind its size. One without epochs
+// gets the totals of its events into its catalog.
 #pragma once
-#include <stdio.h>
-
+#include "base/progress_meter.h"
 #include "capture/reader.h"
 
-void bundle_write_header(FILE *out);
-// Sums up the capture's events into its catalog, and appends both. `out` must be a regular file.
-MUST_USE struct error *bundle_add(FILE *out, struct capture *capture);
+struct file_range {
+    uint64_t start, end;
+};
+
+// A capture as it goes into a bundle: new bytes, and then parts of its own file.
+struct bundle_member {
+    const struct capture *capture;
+    struct buffer head;
+    VEC(struct file_range) copied;
+    uint64_t bytes; // in all
+};
+
+// On failure, it leaves the cause in errno.
+MUST_USE bool bundle_write_header(int fd);
+
+// Free it even on failure.
+MUST_USE struct error *bundle_member_make(struct bundle_member *member, struct capture *capture);
+// Advances `progress` by its bytes.
+MUST_USE struct error *bundle_member_write(const struct bundle_member *member, int fd,
+                                           const char *path, struct progress_meter *progress);
+void bundle_member_free(struct bundle_member *member);

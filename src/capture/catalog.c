@@ -3,15 +3,29 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+// More than anyone reads, and a bound on a program that provokes new ones for ever.
 #define MAX_NOTES 200
 
-#define ITEM_LAYOUT(kind, type, letter, references) \
-    {sizeof(struct type##_item) / sizeof(uint64_t), letter, references},
+// What a field holds, if not an item of the kind with that number.
+enum { ITEM_NUMBER = ITEM_KIND_COUNT, ITEM_DOUBLE = ITEM_NUMBER, ITEM_STRING, ITEM_EARLIER };
+
+struct field {
+    uint8_t holds;
+    uint8_t width; // more than 1 for an array, and 0 after the last field
+};
+
+#define FIELD(what, name) \
+    {.holds = ITEM_##what, .width = sizeof(struct { uint64_t name; }) / sizeof(uint64_t)},
+#define ITEM_LAYOUT(kind, type)                              \
+    {.width = sizeof(struct type##_item) / sizeof(uint64_t), \
+     .fields = (const struct field[]){kind##_FIELDS(FIELD){0}}},
 static const struct {
     size_t width;
-    char letter;
-    const char *references;
+    const struct field *fields;
 } layouts[ITEM_KIND_COUNT] = {ITEM_KINDS(ITEM_LAYOUT)};
+
+#define ITEM_ALTERNATIVE(kind, type) struct type##_item type;
+#define MAX_ITEM_WIDTH (sizeof(union {ITEM_KINDS(ITEM_ALTERNATIVE)}) / sizeof(uint64_t))
 
 // An entry is a code, then its sized body: a string's bytes, or an item's number and fields.
 enum { CODE_STRING, CODE_FIRST_ITEM };
@@ -71,16 +85,22 @@ static uint64_t function_key(const struct function_item *function)
     return key_pair(function->name, function->module << 4 | function->kind % 16);
 }
 
-uint32_t catalog_function(struct catalog *catalog, const char *name, uint64_t module,
-                          enum function_kind kind)
+uint32_t catalog_function_at(struct catalog *catalog, const char *name, uint64_t module,
+                             enum function_kind kind, uint64_t place)
 {
     struct function_item function = {
         .name = catalog_string(catalog, name), .module = module, .kind = kind};
-    uint32_t id = (uint32_t)map_get(&catalog->functions_by_identity, function_key(&function));
+    uint64_t key = function_key(&function) ^ (place ? hash_bytes(&place, sizeof place) : 0);
+    uint32_t id = (uint32_t)map_get(&catalog->functions_by_identity, key);
     if (!id)
-        map_put(&catalog->functions_by_identity, function_key(&function),
-                id = function_add(catalog, function));
+        map_put(&catalog->functions_by_identity, key, id = function_add(catalog, function));
     return id;
+}
+
+uint32_t catalog_function(struct catalog *catalog, const char *name, uint64_t module,
+                          enum function_kind kind)
+{
+    return catalog_function_at(catalog, name, module, kind, 0);
 }
 
 static uint64_t fact_key(const char *name)
@@ -139,9 +159,10 @@ void catalog_note(struct catalog *catalog, const char *format, ...)
     vsnprintf(sentence, sizeof sentence, format, arguments);
     va_end(arguments);
 
-    uint32_t text = catalog_string(catalog, sentence);
-    if (!map_get(&catalog->notes_by_text, text) && note_count(catalog) > MAX_NOTES)
-        text = catalog_string(catalog, "there were more notes than are kept");
+    bool has_room = note_count(catalog) <= MAX_NOTES ||
+                    map_get(&catalog->notes_by_text, strings_find(&catalog->strings, sentence));
+    uint32_t text =
+        catalog_string(catalog, has_room ? sentence : "there were more notes than are kept");
     uint64_t id = map_get(&catalog->notes_by_text, text);
     if (!id)
         map_put(&catalog->notes_by_text, text,
@@ -152,7 +173,7 @@ void catalog_note(struct catalog *catalog, const char *format, ...)
 static void encode_item(const struct catalog *catalog, enum item_kind kind, uint64_t id,
                         struct buffer *out)
 {
-    uint8_t body[32 * VARINT_MAX_BYTES], *at = varint_write(body, id);
+    uint8_t body[(1 + MAX_ITEM_WIDTH) * VARINT_MAX_BYTES], *at = varint_write(body, id);
     const uint64_t *fields = fields_of(catalog, kind, id);
     size_t width = layouts[kind].width;
     while (width && !fields[width - 1])
@@ -163,7 +184,7 @@ static void encode_item(const struct catalog *catalog, enum item_kind kind, uint
     buffer_sized(out, body, (size_t)(at - body));
 }
 
-bool catalog_encode(struct catalog *catalog, struct buffer *out, size_t limit_bytes)
+bool catalog_encode_new(struct catalog *catalog, struct buffer *out, size_t limit_bytes)
 {
     out->count = 0;
     while (catalog->saved_strings < catalog->strings.texts.count && out->count < limit_bytes) {
@@ -175,7 +196,25 @@ bool catalog_encode(struct catalog *catalog, struct buffer *out, size_t limit_by
         struct item_table *table = &catalog->tables[kind];
         while (table->saved < table->count && out->count < limit_bytes)
             encode_item(catalog, kind, table->saved++, out);
+    }
+    return out->count > 0;
+}
 
+void catalog_encode_changed(const struct catalog *catalog, struct buffer *out)
+{
+    for (enum item_kind kind = 0; kind < ITEM_KIND_COUNT; kind++) {
+        const struct map *changed = &catalog->tables[kind].changed;
+        for (size_t i = 0; i < changed->capacity; i++)
+            if (changed->entries[i].value)
+                encode_item(catalog, kind, changed->entries[i].key, out);
+    }
+}
+
+bool catalog_encode(struct catalog *catalog, struct buffer *out, size_t limit_bytes)
+{
+    catalog_encode_new(catalog, out, limit_bytes);
+    for (enum item_kind kind = 0; kind < ITEM_KIND_COUNT; kind++) {
+        struct item_table *table = &catalog->tables[kind];
         struct map left = {0};
         for (size_t i = 0; i < table->changed.capacity; i++) {
             const struct map_entry *entry = &table->changed.entries[i];
@@ -222,26 +261,25 @@ bool catalog_decode(struct catalog *catalog, struct bytes encoded)
     return true;
 }
 
-static uint64_t reference_limit(const struct catalog *catalog, char letter, uint64_t id)
+static void clear_bad_references(struct catalog *catalog, enum item_kind kind, uint64_t id)
 {
-    for (enum item_kind kind = 0; kind < ITEM_KIND_COUNT; kind++)
-        if (layouts[kind].letter == letter)
-            return catalog->tables[kind].count;
-    return letter == '<' ? id : catalog->strings.texts.count + 1;
+    uint64_t *value = fields_of(catalog, kind, id);
+    for (const struct field *field = layouts[kind].fields; field->width; field++) {
+        uint64_t *end = value + field->width;
+        uint64_t limit = field->holds < ITEM_KIND_COUNT ? catalog->tables[field->holds].count
+                         : field->holds == ITEM_EARLIER ? id
+                                                        : catalog->strings.texts.count + 1;
+        for (; field->holds != ITEM_NUMBER && value < end; value++)
+            *value = *value < limit ? *value : 0;
+        value = end;
+    }
 }
 
 void catalog_settle(struct catalog *catalog)
 {
-    for (enum item_kind kind = 0; kind < ITEM_KIND_COUNT; kind++) {
-        const char *references = layouts[kind].references;
-        for (uint64_t id = 1; id < catalog->tables[kind].count; id++) {
-            uint64_t *fields = fields_of(catalog, kind, id);
-            for (size_t i = 0; references[i]; i++)
-                if (references[i] != '-' &&
-                    fields[i] >= reference_limit(catalog, references[i], id))
-                    fields[i] = 0;
-        }
-    }
+    for (enum item_kind kind = 0; kind < ITEM_KIND_COUNT; kind++)
+        for (uint64_t id = 1; id < catalog->tables[kind].count; id++)
+            clear_bad_references(catalog, kind, id);
     for (uint32_t id = 1; id < function_count(catalog); id++)
         map_put(&catalog->functions_by_identity, function_key(function_at(catalog, id)), id);
     for (uint32_t id = 1; id < fact_count(catalog); id++)

@@ -2,6 +2,9 @@
 
 enum { HAS_DETAIL = 1, HAS_VALUE = 2, HAS_ARGUMENTS = 4 };
 
+// In the coded detail of an EVENT_BLOCKED, which had no arguments in version 1.
+#define DETAIL_HAS_WAIT 2u
+
 // Every event has a kind, an id, a stack pointer and a time.
 static const uint8_t extras[EVENT_KINDS] = {
     [EVENT_TAIL_EXIT] = HAS_DETAIL,
@@ -17,6 +20,9 @@ static const uint8_t extras[EVENT_KINDS] = {
     [EVENT_SWITCH] = HAS_DETAIL,
     [EVENT_LOSS] = HAS_VALUE,
     [EVENT_CLOSE] = HAS_VALUE,
+    [EVENT_FIBER] = HAS_VALUE | HAS_DETAIL,
+    [EVENT_RUNNING] = HAS_DETAIL,
+    [EVENT_PYTHON] = HAS_VALUE | HAS_DETAIL | HAS_ARGUMENTS,
 };
 
 void event_encode(struct event_encoder *encoder, const struct event *event)
@@ -25,9 +31,10 @@ void event_encode(struct event_encoder *encoder, const struct event *event)
     probe_run_add(&run, event->kind, event->id, event->ns, event->sp ? event->sp : encoder->last_sp,
                   event->detail);
     probe_run_end(&run, encoder);
+    bool has_wait = event->kind == EVENT_BLOCKED && event->arguments.size;
     if (extras[event->kind] & HAS_DETAIL && event->kind != EVENT_TAIL_EXIT)
-        buffer_varint(&encoder->shapes, event->detail);
-    if (extras[event->kind] & HAS_ARGUMENTS)
+        buffer_varint(&encoder->shapes, event->detail | (has_wait ? DETAIL_HAS_WAIT : 0));
+    if (extras[event->kind] & HAS_ARGUMENTS || has_wait)
         buffer_sized(&encoder->shapes, event->arguments.data, event->arguments.size);
     if (extras[event->kind] & HAS_VALUE)
         buffer_varint(&encoder->numbers, event->value);
@@ -62,6 +69,10 @@ bool event_decode_extras(struct event_decoder *decoder)
     }
     uint8_t has = extras[event->kind];
     event->detail = has & HAS_DETAIL ? (uint32_t)cursor_varint(&decoder->shapes) : 0;
+    if (event->kind == EVENT_BLOCKED && event->detail & DETAIL_HAS_WAIT) {
+        event->detail &= ~DETAIL_HAS_WAIT;
+        has |= HAS_ARGUMENTS;
+    }
     event->arguments = has & HAS_ARGUMENTS ? cursor_sized(&decoder->shapes) : (struct bytes){0};
     event->value = has & HAS_VALUE ? cursor_varint(&decoder->numbers) : 0;
     return !decoder->shapes.failed && !decoder->numbers.failed;

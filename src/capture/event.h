@@ -16,7 +16,7 @@ enum event_kind {
     EVENT_INSTANT,   // id: its function. arguments
     EVENT_COUNTER,   // id: a counter. value: a double
     EVENT_SAMPLE,    // id: a stack. value: CPU time in ns. detail: 1 if the stack is cut short
-    EVENT_BLOCKED,   // likewise, with the time slept until now
+    EVENT_BLOCKED,   // likewise, with the time slept until now. arguments: see wait.h
     EVENT_DETAIL,    // more arguments for the innermost slice
     EVENT_SWITCH,  // detail: 1 if recording starts on this track and those below it, 0 if it stops
     EVENT_DEMOTED, // id: a function whose probes this process has lost
@@ -24,6 +24,9 @@ enum event_kind {
     EVENT_CLOSE,   // the thread ends, or runs a new program on `value` bytes of stack below sp
     EVENT_CHARGE,  // id: a sample's stack, or 0 for the innermost slice. arguments: amounts
     EVENT_OPERATION, // id: its function. arguments: see operation.h. The time is that of its report
+    EVENT_FIBER, // the thread leaves the stack `sp` for the stack `value`. detail: 1 if that is new
+    EVENT_RUNNING, // id: the Python function at depth `detail` of the stack; 0 if that ends there
+    EVENT_PYTHON,  // id: a stack. The rest is in python_event.h
     EVENT_KINDS,
 };
 
@@ -81,15 +84,16 @@ struct probe_run {
 static ALWAYS_INLINE struct probe_run probe_run_begin(struct event_encoder *encoder,
                                                       size_t most_events)
 {
-    return (struct probe_run){buffer_room(&encoder->shapes, most_events * 3 * VARINT_MAX_BYTES),
-                              buffer_room(&encoder->numbers, most_events * VARINT_MAX_BYTES),
-                              encoder->first_ns,
-                              encoder->last_ns,
-                              encoder->last_sp,
-                              encoder->count};
+    return (struct probe_run){
+        .shapes = buffer_room(&encoder->shapes, most_events * 3 * VARINT_MAX_BYTES),
+        .numbers = buffer_room(&encoder->numbers, most_events * VARINT_MAX_BYTES),
+        .first_ns = encoder->first_ns,
+        .last_ns = encoder->last_ns,
+        .last_sp = encoder->last_sp,
+        .count = encoder->count};
 }
 
-// The caller counts it, and it is not the first.
+// For any event but the first. The caller raises `count`.
 static ALWAYS_INLINE void probe_run_append(struct probe_run *run, enum event_kind kind, uint32_t id,
                                            uint64_t ns, uint64_t sp)
 {
@@ -143,21 +147,45 @@ void event_decoder_begin(struct event_decoder *decoder, struct bytes coded, uint
                          uint64_t first_ns);
 bool event_decode_extras(struct event_decoder *decoder);
 
+// What all kinds of events have.
+static ALWAYS_INLINE void event_decode_head(struct event_decoder *decoder)
+{
+    struct event *event = &decoder->event;
+    uint64_t head = cursor_varint(&decoder->shapes);
+    event->kind = (enum event_kind)(head % (1 << EVENT_KIND_BITS));
+    event->id = (uint32_t)(head >> EVENT_KIND_BITS);
+    event->sp += (uint64_t)zigzag_decode(cursor_varint(&decoder->shapes));
+    event->ns += cursor_varint(&decoder->numbers);
+}
+
 // False at the end, and at anything that makes no sense.
 static ALWAYS_INLINE bool event_decode(struct event_decoder *decoder)
 {
     struct event *event = &decoder->event;
     if (!cursor_left(&decoder->shapes))
         return false;
-    uint64_t head = cursor_varint(&decoder->shapes);
-    event->kind = (enum event_kind)(head % (1 << EVENT_KIND_BITS));
-    event->id = (uint32_t)(head >> EVENT_KIND_BITS);
-    event->sp += (uint64_t)zigzag_decode(cursor_varint(&decoder->shapes));
-    event->ns += cursor_varint(&decoder->numbers);
+    event_decode_head(decoder);
     if (event->kind > EVENT_EXIT)
         return event_decode_extras(decoder);
     event->detail = 0;
     event->value = 0;
     event->arguments = (struct bytes){0};
     return !decoder->shapes.failed && !decoder->numbers.failed;
+}
+
+// For looking ahead with a copy of a decoder. False unless the next event is an entry or an exit.
+static ALWAYS_INLINE bool event_decode_call(struct event_decoder *copy)
+{
+    event_decode_head(copy);
+    return copy->event.kind <= EVENT_EXIT && !copy->shapes.failed && !copy->numbers.failed;
+}
+
+// Moves the decoder past the events that its copy has read.
+static ALWAYS_INLINE void event_decoder_catch_up(struct event_decoder *decoder,
+                                                 const struct event_decoder *copy)
+{
+    decoder->shapes.at = copy->shapes.at;
+    decoder->numbers.at = copy->numbers.at;
+    decoder->event.ns = copy->event.ns;
+    decoder->event.sp = copy->event.sp;
 }

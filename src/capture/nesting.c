@@ -1,26 +1,10 @@
 #include "capture/nesting.h"
 
+#include "capture/facts.h"
+#include "capture/track_nesting.h"
+
 // State machines that jump from function to function for ever would otherwise nest without bound.
 #define MAX_TAIL_CHAIN 32
-
-typedef VEC(struct slice) slice_vec;
-
-struct track_nesting {
-    uint32_t id, process;
-    const struct track_nesting *parent; // NULL for the system
-    uint64_t stack_low, stack_high;
-    slice_vec open;
-    struct moment now;
-    uint64_t cost_owed_ps;
-    uint32_t awaited_name; // of the function that the innermost one has jumped to
-    bool stopped;          // by this track's own switch
-};
-
-struct suspended {
-    slice_vec frames; // innermost first
-};
-
-static const struct bytes no_arguments;
 
 static NOINLINE struct track_nesting *track_begin(struct nesting *nesting, uint64_t id);
 
@@ -39,85 +23,8 @@ static struct track_nesting *track_begin(struct nesting *nesting, uint64_t id)
                                     .parent = item->parent ? track_of(nesting, item->parent) : NULL,
                                     .stack_low = item->stack_low,
                                     .stack_high = item->stack_high};
+    track->is_hidden = track->parent && track->parent->is_hidden;
     return *VEC_REACH(nesting->tracks, id) = track;
-}
-
-static bool is_stopped(const struct track_nesting *track)
-{
-    while (track && !track->stopped)
-        track = track->parent;
-    return track;
-}
-
-// Gives the new moment too, since reading it back as a whole would stall.
-static ALWAYS_INLINE struct moment advance(const struct nesting *nesting,
-                                           struct track_nesting *track, uint64_t ns, bool by_probe)
-{
-    uint64_t gap_ns = excess(ns, track->now.ns);
-    track->cost_owed_ps += by_probe ? nesting->probe_cost_ps : 0;
-    uint64_t paid_ns = MIN(gap_ns, track->cost_owed_ps / 1000);
-    // A debt is carried over to even out jitter, but only so far.
-    track->cost_owed_ps = MIN(track->cost_owed_ps - paid_ns * 1000, nesting->probe_cost_ps);
-    return track->now =
-               (struct moment){track->now.ns + gap_ns, track->now.net_ns + gap_ns - paid_ns};
-}
-
-static void push(struct nesting *nesting, struct track_nesting *track, struct slice slice,
-                 struct bytes arguments)
-{
-    slice.start = track->now;
-    VEC_PUSH(track->open, slice);
-    struct slice *top = &VEC_LAST(track->open);
-    nesting->sink.open(nesting->sink.context, track->id, top,
-                       track->open.count > 1 ? top - 1 : NULL, arguments);
-}
-
-static ALWAYS_INLINE struct slice *pop(struct nesting *nesting, struct track_nesting *track,
-                                       struct bytes arguments)
-{
-    struct slice *slice = &track->open.items[--track->open.count];
-    nesting->sink.close(nesting->sink.context, track->id, slice, track->now, arguments);
-    return slice;
-}
-
-static void finish(struct nesting *nesting, const struct slice *slice)
-{
-    if (nesting->sink.finish)
-        nesting->sink.finish(nesting->sink.context, slice);
-}
-
-static void resume(struct nesting *nesting, struct track_nesting *track, slice_vec *frames)
-{
-    while (frames->count) {
-        struct slice slice = frames->items[--frames->count];
-        slice.continued = true;
-        push(nesting, track, slice, no_arguments);
-    }
-    VEC_FREE(*frames);
-}
-
-static void suspended_finish(struct nesting *nesting, struct suspended *suspended)
-{
-    VEC_EACH (slice, suspended->frames)
-        finish(nesting, slice);
-    VEC_FREE(suspended->frames);
-    free(suspended);
-}
-
-static uint64_t frame_key(const struct track_nesting *track, uint64_t sp)
-{
-    return sp ^ (uint64_t)track->process << 47;
-}
-
-static void suspend(struct nesting *nesting, const struct track_nesting *track, slice_vec frames)
-{
-    uint64_t key = frame_key(track, frames.items[0].sp);
-    struct suspended *former = (struct suspended *)map_get(&nesting->suspended, key);
-    if (former)
-        suspended_finish(nesting, former);
-    struct suspended *suspended = NEW(struct suspended);
-    suspended->frames = frames;
-    map_put(&nesting->suspended, key, (uintptr_t)suspended);
 }
 
 static bool on_own_stack(const struct track_nesting *track, uint64_t sp)
@@ -142,10 +49,12 @@ static void end_slices(struct nesting *nesting, struct track_nesting *track, siz
     }
     while (track->open.count > first)
         finish(nesting, pop(nesting, track, arguments));
-    if (UNLIKELY(waiting.count))
-        suspend(nesting, track, waiting);
+    if (UNLIKELY(waiting.count)) {
+        track->has_suspended = true;
+        frames_suspend(nesting, track, waiting.items[0].sp, waiting);
+    }
     if (UNLIKELY(going_on.count))
-        resume(nesting, track, &going_on);
+        frames_resume(nesting, track, &going_on);
 }
 
 static void end_frame(struct nesting *nesting, struct track_nesting *track, size_t index)
@@ -211,16 +120,15 @@ static void leave(struct nesting *nesting, struct track_nesting *track, const st
     bool is_loop = function_at(nesting->catalog, event->id)->kind == FUNCTION_LOOP;
     size_t index = find_frame(track, event->id, event->sp, is_loop);
     if (UNLIKELY(index == SIZE_MAX)) {
-        struct suspended *suspended =
-            (struct suspended *)map_get(&nesting->suspended, frame_key(track, event->sp));
+        track->has_unmatched_exit = true;
+        const struct suspended *suspended = suspended_at(nesting, track, event->sp);
         if (!suspended || suspended->frames.items[0].function != event->id) {
             end_abandoned(nesting, track, event->sp, event->sp);
             return;
         }
-        map_remove(&nesting->suspended, frame_key(track, event->sp));
-        index = track->open.count + suspended->frames.count - 1;
-        resume(nesting, track, &suspended->frames);
-        free(suspended);
+        slice_vec frames = suspended_take(nesting, track, event->sp);
+        index = track->open.count + frames.count - 1;
+        frames_resume(nesting, track, &frames);
     }
     struct slice *slice = &track->open.items[index];
     if (event->kind == EVENT_TAIL_EXIT && event->detail && index + 1 == track->open.count) {
@@ -233,13 +141,14 @@ static void leave(struct nesting *nesting, struct track_nesting *track, const st
 
 // Gives the length of the chain if `event` is the entry that a tail jump led to. If it is not, the
 // function that jumped has ended.
-static uint16_t settle_tail(struct nesting *nesting, struct track_nesting *track,
-                            const struct event *event)
+static uint16_t resolve_tail_jump(struct nesting *nesting, struct track_nesting *track,
+                                  const struct event *event)
 {
     struct slice *top = &VEC_LAST(track->open);
     // A last call that stands in for a jump puts one more return address on the stack.
-    bool arrived = event && event->kind == EVENT_ENTER && top->sp - event->sp <= sizeof(uint64_t) &&
-                   function_at(nesting->catalog, event->id)->name == track->awaited_name;
+    bool arrived =
+        event && event->kind == EVENT_ENTER && top->sp - event->sp <= sizeof(uint64_t) &&
+        function_bare_name(function_at(nesting->catalog, event->id)) == track->awaited_name;
     track->awaited_name = 0;
     uint16_t chain = top->tail_chain;
     if (arrived && chain < MAX_TAIL_CHAIN)
@@ -259,6 +168,9 @@ static void end_region(struct nesting *nesting, struct track_nesting *track,
     for (size_t i = track->open.count; i--;) {
         const struct slice *slice = &track->open.items[i];
         if (slice->kind == FUNCTION_REGION && (!event->id || slice->function == event->id)) {
+            // No Python call outlives its caller, though its end can go unreported.
+            if (UNLIKELY(i + 1 < track->open.count) && is_python(nesting, slice))
+                python_calls_end(nesting, track, i + 1);
             end_slices(nesting, track, i, i, true, event->arguments);
             return;
         }
@@ -271,16 +183,14 @@ static void end_on_track(struct nesting *nesting, struct track_nesting *track, e
                          const struct event *event)
 {
     if (track->awaited_name)
-        settle_tail(nesting, track, NULL);
+        resolve_tail_jump(nesting, track, NULL);
     if (ending == END_ALL)
         advance(nesting, track, event->ns, false);
     for (size_t i = track->open.count; i--;) {
         const struct slice *slice = &track->open.items[i];
         if (ending == END_ALL ||
-            (ending == END_FRAMES
-                 ? slice->kind != FUNCTION_REGION ||
-                       function_at(nesting->catalog, slice->function)->kind == FUNCTION_PYTHON
-                 : slice->function == event->id)) {
+            (ending == END_FRAMES ? slice->kind != FUNCTION_REGION || is_python(nesting, slice)
+                                  : slice->function == event->id)) {
             advance(nesting, track, event->ns, false);
             end_slices(nesting, track, i, i, true, no_arguments);
         }
@@ -300,6 +210,45 @@ static void end_below(struct nesting *nesting, enum ending ending, const struct 
             end_on_track(nesting, *track, ending, event);
 }
 
+// Cuts the open calls where recording stops, and lets them go on where it starts.
+static void update_hidden(struct nesting *nesting, struct track_nesting *track, uint64_t ns)
+{
+    if (track->is_hidden == is_stopped(track))
+        return;
+    if (track->awaited_name)
+        resolve_tail_jump(nesting, track, NULL);
+    advance(nesting, track, ns, false);
+    track->is_hidden = !track->is_hidden;
+    for (size_t i = track->open.count; track->is_hidden && i--;)
+        nesting->sink.close(nesting->sink.context, track->id, &track->open.items[i], track->now,
+                            no_arguments);
+    for (size_t i = 0; !track->is_hidden && i < track->open.count; i++) {
+        track->open.items[i].continued = true;
+        open_piece(nesting, track, i, no_arguments);
+    }
+}
+
+static void take_switch(struct nesting *nesting, struct track_nesting *track, bool is_on,
+                        const struct event *event)
+{
+    if (!track->stopped && is_on)
+        return;
+    track->stopped = !is_on;
+    if (fact_value(nesting->catalog, FACT_EVER_STOPPED) != STOPPED_WITH_CALLS) {
+        nesting->has_stopped |= !is_on;
+        if (!is_on) {
+            track->stopped_ns = event->ns;
+            end_below(nesting, END_FRAMES, event);
+        }
+    } else if (track_at(nesting->catalog, track->id)->kind == TRACK_THREAD) {
+        update_hidden(nesting, track, event->ns);
+    } else {
+        VEC_EACH (other, nesting->tracks)
+            if (*other)
+                update_hidden(nesting, *other, event->ns);
+    }
+}
+
 static void take_on_thread(struct nesting *nesting, struct track_nesting *track,
                            const struct event *event)
 {
@@ -307,7 +256,7 @@ static void take_on_thread(struct nesting *nesting, struct track_nesting *track,
     if (by_probe && UNLIKELY((nesting->has_stopped && is_stopped(track)) ||
                              map_get(&nesting->demoted, key_pair(track->process, event->id))))
         return;
-    uint16_t tail_chain = track->awaited_name ? settle_tail(nesting, track, event) : 0;
+    uint16_t tail_chain = track->awaited_name ? resolve_tail_jump(nesting, track, event) : 0;
     advance(nesting, track, event->ns, by_probe);
     if (event->kind == EVENT_ENTER)
         enter(nesting, track, event, tail_chain);
@@ -318,6 +267,10 @@ static void take_on_thread(struct nesting *nesting, struct track_nesting *track,
     else if (event->kind == EVENT_BEGIN)
         push(nesting, track, (struct slice){.function = event->id, .kind = FUNCTION_REGION},
              event->arguments);
+    else if (event->kind == EVENT_FIBER)
+        take_fiber_switch(nesting, track, event);
+    else if (event->kind == EVENT_RUNNING)
+        take_running_call(nesting, track, event);
     else
         end_region(nesting, track, event);
 }
@@ -325,13 +278,10 @@ static void take_on_thread(struct nesting *nesting, struct track_nesting *track,
 static NOINLINE void take_any(struct nesting *nesting, struct track_nesting *track,
                               const struct event *event)
 {
-    if (event->kind <= EVENT_END) {
+    if (event->kind <= EVENT_END || event->kind == EVENT_FIBER || event->kind == EVENT_RUNNING) {
         take_on_thread(nesting, track, event);
     } else if (event->kind == EVENT_SWITCH) {
-        track->stopped = !event->detail;
-        nesting->has_stopped |= track->stopped;
-        if (track->stopped)
-            end_below(nesting, END_FRAMES, event);
+        take_switch(nesting, track, event->detail, event);
     } else if (event->kind == EVENT_DEMOTED) {
         map_put(&nesting->demoted, key_pair(event->track, event->id), 1);
         end_below(nesting, END_FUNCTION, event);
@@ -341,65 +291,51 @@ static NOINLINE void take_any(struct nesting *nesting, struct track_nesting *tra
         // After an exec the stack lies elsewhere; the event tells where.
         track->stack_high = event->value ? event->sp : 0;
         track->stack_low = track->stack_high - event->value;
-        track->stopped = false;
+        take_switch(nesting, track, true, event);
+        track->first_fiber = 0;
     }
-}
-
-// Nearly all events are a call from the innermost function, or its return. False for the others.
-static ALWAYS_INLINE bool take_plain(struct nesting *nesting, struct track_nesting *track,
-                                     const struct event *event)
-{
-    if (event->kind > EVENT_EXIT || track->awaited_name ||
-        (nesting->has_stopped && is_stopped(track)) ||
-        map_get(&nesting->demoted, key_pair(track->process, event->id)))
-        return false;
-    struct slice *top = track->open.count ? &VEC_LAST(track->open) : NULL;
-    if (event->kind == EVENT_EXIT) {
-        if (!top || top->function != event->id || top->sp != event->sp || top->tail_chain)
-            return false;
-        advance(nesting, track, event->ns, true);
-        top->open_tail = false;
-        finish(nesting, pop(nesting, track, no_arguments));
-        return true;
-    }
-    if ((top && (top->sp <= event->sp || top->sp > track->stack_high)) ||
-        track->open.count == track->open.capacity ||
-        function_at(nesting->catalog, event->id)->kind != FUNCTION_CODE)
-        return false;
-    struct moment now = advance(nesting, track, event->ns, true);
-    struct slice *slice = &track->open.items[track->open.count++];
-    *slice =
-        (struct slice){.function = event->id, .sp = event->sp, .start = now, .kind = FUNCTION_CODE};
-    nesting->sink.open(nesting->sink.context, track->id, slice, top, no_arguments);
-    return true;
 }
 
 void nesting_take(struct nesting *nesting, const struct event *event)
 {
     struct track_nesting *track = track_of(nesting, event->track);
-    if (!take_plain(nesting, track, event))
+    if (!takes_plain_calls(nesting, track) || event->kind > EVENT_EXIT ||
+        !take_plain_call(nesting, nesting->sink, track, event))
         take_any(nesting, track, event);
+}
+
+struct track_nesting *nesting_track(struct nesting *nesting, uint32_t track)
+{
+    return track_of(nesting, track);
 }
 
 const struct slice *nesting_innermost(struct nesting *nesting, uint32_t track)
 {
-    const slice_vec *open = &track_of(nesting, track)->open;
-    return open->count ? &VEC_LAST(*open) : NULL;
+    const struct track_nesting *state = track_of(nesting, track);
+    return state->open.count && !state->is_hidden ? &VEC_LAST(state->open) : NULL;
 }
 
 void nesting_end(struct nesting *nesting, uint64_t end_ns)
 {
+    VEC_EACH (track, nesting->tracks)
+        if (*track)
+            end_on_track(nesting, *track, END_ALL, &(struct event){.ns = end_ns});
+    suspended_finish_all(nesting);
+    nesting_clear(nesting);
+}
+
+void nesting_clear(struct nesting *nesting)
+{
     VEC_EACH (track, nesting->tracks) {
-        if (!*track)
-            continue;
-        end_on_track(nesting, *track, END_ALL, &(struct event){.ns = end_ns});
-        VEC_FREE((*track)->open);
+        if (*track)
+            VEC_FREE((*track)->open);
         free(*track);
     }
-    for (size_t i = 0; i < nesting->suspended.capacity; i++)
-        if (nesting->suspended.entries[i].value)
-            suspended_finish(nesting, (struct suspended *)nesting->suspended.entries[i].value);
     VEC_FREE(nesting->tracks);
-    map_free(&nesting->suspended);
+    struct slice_sink sink = nesting->sink;
+    nesting->sink.finish = NULL;
+    suspended_finish_all(nesting);
+    nesting->sink = sink;
     map_free(&nesting->demoted);
+    nesting->has_stopped = false;
 }

@@ -27,7 +27,7 @@ static inline void operation_write(struct buffer *out, const struct operation *o
 static inline struct operation operation_read(const struct event *event)
 {
     struct cursor in = cursor_over(event->arguments);
-    struct operation operation = {cursor_varint(&in) % OPERATION_KINDS};
+    struct operation operation = {.kind = cursor_varint(&in) % OPERATION_KINDS};
     operation.id = cursor_varint(&in);
     operation.start_ns = event->ns - (uint64_t)zigzag_decode(cursor_varint(&in));
     operation.duration_ns = cursor_varint(&in) % (UINT64_C(1) << 60);

@@ -3,12 +3,70 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/parallel.h"
+#include "base/progress_meter.h"
+#include "capture/duplicate_names.h"
+#include "capture/epochs/opening.h"
+
+struct damage {
+    pthread_mutex_t lock;
+    struct map offsets;
+};
+
+void capture_report_damage(const struct capture *capture, const struct map *offsets)
+{
+    pthread_mutex_lock(&capture->damage->lock);
+    for (size_t i = 0; i < offsets->capacity; i++)
+        if (offsets->entries[i].value)
+            map_put(&capture->damage->offsets, offsets->entries[i].key, 1);
+    pthread_mutex_unlock(&capture->damage->lock);
+}
+
+void capture_verify(const struct capture *capture)
+{
+    SCOPED(map_free) struct map damaged = {0};
+    SCOPED_BUFFER(packed);
+    struct chunk chunk;
+    for (uint64_t offset = capture->first_chunk; offset < capture->readable_end;
+         offset = chunk_end(&chunk)) {
+        bool has_header =
+            chunk_read_header(capture->fd, offset, capture->readable_end, &chunk) == CHUNK_WHOLE;
+        if (!has_header ||
+            (chunk.kind != CHUNK_SLOT && !chunk_read_packed(capture->fd, &chunk, &packed)))
+            map_put(&damaged, offset, 1);
+        if (!has_header)
+            break;
+    }
+    capture_report_damage(capture, &damaged);
+}
+
+static uint64_t chunks_left_out(const struct capture *capture)
+{
+    pthread_mutex_lock(&capture->damage->lock);
+    uint64_t count = capture->damage->offsets.count;
+    pthread_mutex_unlock(&capture->damage->lock);
+    return count;
+}
+
+uint64_t capture_damaged_chunks(const struct capture *capture)
+{
+    return MAX(chunks_left_out(capture), capture->ends_in_damage);
+}
+
+char *capture_damage_note(const struct capture *capture)
+{
+    uint64_t count = chunks_left_out(capture);
+    return count ? text_format("%s is damaged: %" PRIu64 " of its chunks cannot be read",
+                               capture->path, count)
+                 : NULL;
+}
 
 static bool has_magic(int fd, uint64_t offset, const char *magic, uint64_t *version)
 {
@@ -30,32 +88,7 @@ static struct error *check_version(const char *path, uint64_t version)
     return NULL;
 }
 
-static enum chunk_state read_catalog(struct capture *capture, uint64_t file_bytes)
-{
-    SCOPED_BUFFER(content);
-    ZSTD_DCtx *unpacker = ZSTD_createDCtx();
-    struct chunk chunk;
-    enum chunk_state state;
-    capture->readable_end = capture->first_chunk;
-    while ((state = chunk_read_header(capture->fd, capture->readable_end, file_bytes, &chunk)) ==
-           CHUNK_WHOLE) {
-        if (chunk.kind == CHUNK_CATALOG &&
-            !(chunk_read_content(capture->fd, &chunk, unpacker, &content) &&
-              catalog_decode(&capture->catalog, buffer_bytes(&content)))) {
-            state = CHUNK_DAMAGED;
-            break;
-        }
-        if (chunk.kind <= CHUNK_END)
-            capture->end_ns = MAX(capture->end_ns, chunk.last_ns);
-        capture->complete |= chunk.kind == CHUNK_END;
-        capture->readable_end = chunk_end(&chunk);
-    }
-    ZSTD_freeDCtx(unpacker);
-    catalog_settle(&capture->catalog);
-    return state;
-}
-
-// The capture lies between the two offsets of its file.
+// The capture lies between the two offsets of its file. An end of 0 is the file's.
 static struct error *read_capture(struct capture *capture, uint64_t start, uint64_t end)
 {
     const char *path = capture->path;
@@ -65,12 +98,12 @@ static struct error *read_capture(struct capture *capture, uint64_t start, uint6
     TRY(check_version(path, version));
     capture->first_chunk = start + CAPTURE_HEADER_BYTES;
     struct catalog *catalog = &capture->catalog;
-    enum chunk_state state = read_catalog(capture, end);
+    enum chunk_state state = capture_read_contents(capture, end);
     capture->being_recorded &= !capture->complete;
     capture->start_ns = fact_value(catalog, FACT_START_NS);
     capture->end_ns = MAX(capture->end_ns, capture->start_ns);
     if (state == CHUNK_DAMAGED) {
-        capture->damaged_chunks = 1;
+        capture->ends_in_damage = true;
         catalog_note(catalog, "%s is damaged at byte %" PRIu64 ", and is read only that far", path,
                      capture->readable_end);
     } else if (capture->being_recorded) {
@@ -84,7 +117,9 @@ static struct error *read_capture(struct capture *capture, uint64_t start, uint6
 
 static void capture_begin(struct capture *capture, const char *path, int fd, bool owns_fd)
 {
-    *capture = (struct capture){.path = text_copy(path), .fd = fd, .owns_fd = owns_fd};
+    *capture = (struct capture){
+        .path = text_copy(path), .fd = fd, .owns_fd = owns_fd, .damage = NEW(struct damage)};
+    pthread_mutex_init(&capture->damage->lock, NULL);
     catalog_init(&capture->catalog);
 }
 
@@ -95,10 +130,7 @@ struct error *capture_open(struct capture *capture, const char *path)
         return error_errno("cannot open %s", path);
     capture->being_recorded = flock(capture->fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
     flock(capture->fd, LOCK_UN);
-    struct stat file;
-    if (fstat(capture->fd, &file) < 0)
-        return error_errno("cannot open %s", path);
-    return read_capture(capture, 0, (uint64_t)file.st_size);
+    return read_capture(capture, 0, 0);
 }
 
 void capture_close(struct capture *capture)
@@ -107,6 +139,13 @@ void capture_close(struct capture *capture)
         close_fd_at(&capture->fd);
     catalog_free(&capture->catalog);
     VEC_FREE(capture->corrections);
+    VEC_FREE(capture->epochs);
+    VEC_FREE(capture->catalog_chunks);
+    buffer_free(&capture->draft);
+    buffer_free(&capture->summed.coded);
+    map_free(&capture->event_bytes);
+    map_free(&capture->damage->offsets);
+    free(capture->damage);
     free(capture->path);
 }
 
@@ -163,17 +202,59 @@ static uint64_t calendar_ns(const struct capture *capture)
     return fact_value(&capture->catalog, FACT_CALENDAR_NS);
 }
 
-void run_shift_by_calendar(capture_vec *run)
+uint32_t unnamed_frame_add(struct catalog *catalog, struct location_item location)
+{
+    SCOPED_MEMORY char *name =
+        location.module
+            ? text_format("%s+0x%" PRIx64,
+                          catalog_text(catalog, module_at(catalog, location.module)->name),
+                          location.address)
+            : text_copy("[unknown]");
+    return frame_add(
+        catalog, (struct frame_item){
+                     .function = catalog_function(catalog, name, location.module, FUNCTION_CODE)});
+}
+
+static void complete_frames(struct catalog *catalog)
+{
+    for (uint32_t id = 1; id < location_count(catalog); id++) {
+        struct location_item location = *location_at(catalog, id);
+        if (location.frame)
+            continue;
+        uint32_t frame = unnamed_frame_add(catalog, location);
+        location_edit(catalog, id)->frame = frame;
+    }
+}
+
+void run_settle(capture_vec *run)
 {
     const struct capture *earliest = run->items;
     VEC_EACH (capture, *run)
         earliest = calendar_ns(capture) < calendar_ns(earliest) ? capture : earliest;
     VEC_EACH (capture, *run)
-        capture->shift_ns =
+        capture->shift_ns = capture->calendar_shift_ns =
             calendar_ns(capture) - capture->start_ns - (calendar_ns(earliest) - earliest->start_ns);
+    disambiguate_function_names(run);
+    VEC_EACH (capture, *run) {
+        complete_frames(&capture->catalog);
+        catalog_string(&capture->catalog, BLOCKED_FRAME_NAME);
+    }
 }
 
-struct error *run_open(capture_vec *run, const char *path)
+struct opened_file {
+    const char *path;
+    capture_vec captures;
+    struct error *error;
+};
+
+static void open_file(void *context, size_t index)
+{
+    struct opened_file *file = (struct opened_file *)context + index;
+    SCOPED_PROGRESS(progress, "opening captures", 1);
+    file->error = run_add_file(&file->captures, file->path);
+}
+
+struct error *run_add(capture_vec *run, const char *path)
 {
     SCOPED(text_vec_free) text_vec files = {0};
     TRY(run_list_files(path, &files));
@@ -181,9 +262,27 @@ struct error *run_open(capture_vec *run, const char *path)
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && run->count + files.count > limit.rlim_cur / 2)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    VEC_EACH (file, files)
-        TRY(run_add_file(run, *file));
-    run_shift_by_calendar(run);
+    SCOPED_MEMORY struct opened_file *opened = NEW_ARRAY(struct opened_file, files.count);
+    for (size_t i = 0; i < files.count; i++)
+        opened[i].path = files.items[i];
+    parallel_for(files.count, open_file, opened);
+    struct error *error = NULL;
+    for (struct opened_file *file = opened; file < opened + files.count; file++) {
+        VEC_EACH (capture, file->captures)
+            VEC_PUSH(*run, *capture);
+        VEC_FREE(file->captures);
+        if (error)
+            error_free(file->error);
+        else
+            error = file->error;
+    }
+    return error;
+}
+
+struct error *run_open(capture_vec *run, const char *path)
+{
+    TRY(run_add(run, path));
+    run_settle(run);
     return NULL;
 }
 

@@ -1,12 +1,31 @@
-// Streams the events of captures in the order of time.
+// Streams the events of a capture. Memory does not grow with their number.
 #pragma once
 #include "capture/reader.h"
 
-void capture_replay(struct capture *capture, struct event_sink sink);
+// All tracks, merged by time.
+void capture_replay(const struct capture *capture, struct event_sink sink);
 
-// All captures side by side: each in order, and none more than a millisecond ahead of another on
-// the run's clock. There is a sink for each; one without `take` leaves its capture out.
-void run_replay(capture_vec *run, const struct event_sink *sinks);
+struct replay;
 
-// Has `watcher` told now and then what share of a replay on this thread is done, and 1 at its end.
-void replay_watch(void (*watcher)(double share));
+// `groups` has a number for each track (see merger.h), and outlives the replay. NULL puts all into
+// one group.
+struct replay *replay_open(const struct capture *capture, const uint32_t *groups,
+                           struct event_sink sink);
+// Hands on the events up to `until_ns`. Gives the time of the next, or UINT64_MAX at the end.
+uint64_t replay_until(struct replay *replay, uint64_t until_ns);
+void replay_close(struct replay *replay);
+// All three in one.
+void replay_groups(const struct capture *capture, const uint32_t *groups, struct event_sink sink);
+
+// These two begin with the epoch that holds `from_ns`, and end soon after `to_ns`. What
+// was open at that start comes first, as events at their own times but without arguments: entries
+// and beginnings, the switches of stopped tracks, and the last readings of counters.
+struct replay *replay_open_range(const struct capture *capture, const uint32_t *groups,
+                                 struct event_sink sink, uint64_t from_ns, uint64_t to_ns);
+// It hands on nothing behind `to_ns`.
+void replay_range(const struct capture *capture, const uint32_t *groups, struct event_sink sink,
+                  uint64_t from_ns, uint64_t to_ns);
+
+// Exactly the events that were summed in an epoch, merged by time. The index behind the last gives
+// those that are in none.
+void replay_epoch(const struct capture *capture, size_t epoch, struct event_sink sink);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -13,6 +14,9 @@
 // A reader holds one for each of thousands of ranks.
 #define OTHER_CHUNK_BYTES (48 * KIB)
 #define SMALL_FILE_BYTES (32 * KIB)
+// The detail takes at most one such part of the free space, and leaves the rest to the job.
+#define FREE_SPACE_PARTS 10
+#define SPACE_CHECK_BYTES (4 * MIB)
 
 static bool is_flight_recorder(const struct writer *writer)
 {
@@ -35,42 +39,63 @@ static void write_header(struct writer *writer)
     write_bytes(writer, header, sizeof header);
 }
 
-static void write_packed(struct writer *writer, struct chunk chunk)
+uint64_t writer_append_packed(struct writer *writer, struct chunk chunk)
 {
     chunk.offset = writer->size_bytes;
-    if (is_flight_recorder(writer) && chunk.kind != CHUNK_CATALOG)
+    if (!is_flight_recorder(writer))
+        writer_list_chunk(writer, &chunk);
+    else if (chunk.kind != CHUNK_CATALOG)
         VEC_PUSH(writer->history, chunk);
     write_bytes(writer, writer->packed.items, writer->packed.count);
+    return chunk.offset;
 }
 
-static void write_catalog(struct writer *writer)
+// A failure ends the capture with the last whole chunk, as a full disk does.
+void writer_pack(struct writer *writer, struct chunk *chunk, struct bytes content, size_t split)
 {
-    while (catalog_encode(&writer->catalog, &writer->content, CATALOG_CHUNK_BYTES)) {
+    struct error *error = chunk_pack(writer->packer, chunk, content, split, &writer->packed);
+    if (writer->error)
+        error_free(error);
+    else
+        writer->error = error_wrap(error, "cannot write %s", writer->path);
+}
+
+static void write_items(struct writer *writer,
+                        bool (*encode)(struct catalog *, struct buffer *, size_t))
+{
+    while (encode(&writer->catalog, &writer->content, CATALOG_CHUNK_BYTES)) {
         struct chunk chunk = {.kind = CHUNK_CATALOG};
-        chunk_pack(writer->packer, &chunk, buffer_bytes(&writer->content), 0, &writer->packed);
-        write_packed(writer, chunk);
+        writer_pack(writer, &chunk, buffer_bytes(&writer->content), 0);
+        writer_append_packed(writer, chunk);
     }
+}
+
+void writer_write_catalog(struct writer *writer)
+{
+    write_items(writer, catalog_encode);
+}
+
+// Items such as tallies change all the time. Once epochs grow, they are appended only with those,
+// and go into the draft in between.
+static bool defers_changes(const struct writer *writer)
+{
+    return !is_flight_recorder(writer) && !writer->limits.max_bytes &&
+           excess(writer->settled_ns, fact_value(&writer->catalog, FACT_START_NS)) >
+               2 * SHORTEST_EPOCH_NS * EPOCHS_PER_DOUBLING;
+}
+
+static void write_due_items(struct writer *writer)
+{
+    write_items(writer, defers_changes(writer) ? catalog_encode_new : catalog_encode);
 }
 
 static void write_mark(struct writer *writer, enum chunk_kind kind, uint64_t ns)
 {
     struct chunk chunk = {
         .kind = kind, .first_ns = calendar_now_ns() - (now_ns() - ns), .last_ns = ns};
-    chunk_pack(writer->packer, &chunk, (struct bytes){0}, 0, &writer->packed);
-    write_packed(writer, chunk);
-}
-
-void writer_open(struct writer *writer, int fd, const char *path, struct writer_limits limits)
-{
-    *writer = (struct writer){
-        .path = text_copy(path), .fd = fd, .limits = limits, .packer = ZSTD_createCCtx()};
-    ZSTD_CCtx_setParameter(writer->packer, ZSTD_c_compressionLevel, 1);
-    catalog_init(&writer->catalog);
-    fact_set(&writer->catalog, FACT_SUMMARY_ONLY, limits.summary_only);
-    totals_begin(&writer->totals, &writer->catalog, 0, UINT64_MAX);
-    writer->merger =
-        (struct merger){.catalog = &writer->catalog, .sink = totals_sink(&writer->totals)};
-    write_header(writer);
+    writer_pack(writer, &chunk, (struct bytes){0}, 0);
+    writer_append_packed(writer, chunk);
+    writer->marked_bytes = writer->size_bytes;
 }
 
 // Room is left for the names and notes that are written at the end.
@@ -79,6 +104,7 @@ static bool has_room(struct writer *writer, uint64_t bytes)
     uint64_t limit = writer->limits.max_bytes;
     if (limit && !writer->full && writer->size_bytes + bytes + limit / 16 + 4 * KIB > limit) {
         writer->full = true;
+        fact_set(&writer->catalog, FACT_WRITING_ENDED, 1);
         catalog_note(
             &writer->catalog,
             "recording stopped after %s, when the capture reached --max-size (%s)",
@@ -88,27 +114,79 @@ static bool has_room(struct writer *writer, uint64_t bytes)
     return !writer->full;
 }
 
-static void write_events(struct writer *writer, struct stream *stream)
+static struct chunk chunk_of(uint32_t track, const struct event_encoder *encoder)
 {
-    struct event_encoder *encoder = &stream->encoder;
-    struct chunk chunk = {.kind = CHUNK_EVENTS,
-                          .track = stream->track,
+    return (struct chunk){.kind = CHUNK_EVENTS,
+                          .track = track,
                           .first_ns = encoder->first_ns,
                           .last_ns = encoder->last_ns};
-    uint32_t count = encoder->count;
-    if (!writer->limits.summary_only && !writer->full)
-        write_catalog(writer);
-    size_t split = event_encoder_take(encoder, &writer->content);
-    if (writer->limits.summary_only) {
-        merger_add(&writer->merger, &chunk, &writer->content);
-    } else {
-        chunk_pack(writer->packer, &chunk, buffer_bytes(&writer->content), split, &writer->packed);
-        if (!has_room(writer, writer->packed.count)) {
+}
+
+// Gives it an offset, unless there is no room.
+static void append_events(struct writer *writer, struct chunk *chunk, size_t split)
+{
+    if (!writer->full)
+        write_due_items(writer);
+    writer_pack(writer, chunk, buffer_bytes(&writer->events_content), split);
+    if (!has_room(writer, writer->packed.count))
+        return;
+    chunk->offset = writer_append_packed(writer, *chunk);
+    detail_budget_charge(&writer->detail, writer->events_content.count, writer->packed.count);
+}
+
+static void write_thinned(void *context, uint32_t track, struct event_encoder *encoder)
+{
+    struct writer *writer = context;
+    struct chunk chunk = chunk_of(track, encoder);
+    append_events(writer, &chunk, event_encoder_take(encoder, &writer->events_content));
+}
+
+static void write_events(struct writer *writer, struct stream *stream)
+{
+    struct chunk chunk = chunk_of(stream->track, &stream->encoder);
+    uint32_t count = stream->encoder.count;
+    size_t split = event_encoder_take(&stream->encoder, &writer->events_content);
+    if (!writer->limits.summary_only &&
+        !detail_budget_holds(&writer->detail, &chunk, buffer_bytes(&writer->events_content))) {
+        append_events(writer, &chunk, split);
+        if (!chunk.offset) {
             writer->lost_events += count;
             return;
         }
-        write_packed(writer, chunk);
     }
+    if (!is_flight_recorder(writer))
+        epochs_add_chunk(&writer->epochs, &chunk, count, &writer->events_content);
+}
+
+// Others fill the disk too, such as the job's other nodes, so it is looked at again and again.
+static void keep_to_free_space(struct writer *writer)
+{
+    struct statvfs disk;
+    if (writer->detail.limit_bytes == UINT64_MAX || fstatvfs(writer->fd, &disk) < 0 ||
+        !disk.f_blocks)
+        return;
+    writer->space_checked_bytes = writer->size_bytes;
+    writer->detail.limit_bytes =
+        MIN(writer->limits.detail_bytes,
+            (disk.f_bavail * disk.f_frsize + writer->size_bytes) / FREE_SPACE_PARTS);
+}
+
+void writer_open(struct writer *writer, int fd, const char *path, struct writer_limits limits)
+{
+    *writer = (struct writer){
+        .path = text_copy(path), .fd = fd, .limits = limits, .packer = ZSTD_createCCtx()};
+    if (writer->packer)
+        ZSTD_CCtx_setParameter(writer->packer, ZSTD_c_compressionLevel, 1);
+    catalog_init(&writer->catalog);
+    fact_set(&writer->catalog, FACT_SUMMARY_ONLY, limits.summary_only);
+    write_header(writer);
+    detail_budget_open(&writer->detail, &writer->catalog,
+                       limits.detail_bytes && !is_flight_recorder(writer) ? limits.detail_bytes
+                                                                          : UINT64_MAX,
+                       (struct chunk_output){.write = write_thinned, .context = writer});
+    keep_to_free_space(writer);
+    if (!is_flight_recorder(writer))
+        writer_begin_epochs(writer);
 }
 
 struct stream *stream_open(uint32_t track)
@@ -132,8 +210,11 @@ static void settle(struct writer *writer, struct stream *stream, uint64_t chunk_
         chunk_bytes = MIN(chunk_bytes, writer->limits.keep_bytes / 8);
     if (writer->limits.max_bytes)
         chunk_bytes = MIN(chunk_bytes, writer->limits.max_bytes / 8);
-    if (stream->encoder.shapes.count > chunk_bytes)
+    if (stream->encoder.shapes.count > chunk_bytes) {
+        uint32_t count = stream->encoder.count;
         write_events(writer, stream);
+        writer_sum_some(writer, count);
+    }
     if (stream->encoder.count && !stream->listed) {
         stream->listed = true;
         VEC_PUSH(writer->streams, stream);
@@ -190,14 +271,18 @@ static void copy_history(struct writer *writer, int old_fd, size_t first, uint64
         if (!fd_read_at(old_fd, buffer_room(&writer->packed, size), size, chunk.offset))
             writer->error = error_errno("cannot read %s back", writer->path);
         writer->packed.count = size;
-        write_packed(writer, chunk);
+        writer_append_packed(writer, chunk);
     }
 }
 
 static void compact(struct writer *writer, uint64_t ns)
 {
     SCOPED_MEMORY char *draft = text_format("%s.part", writer->path);
-    int fd = open(draft, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+    // The folder may have been removed, or not be made yet.
+    SCOPED_MEMORY char *folder = path_folder(writer->path);
+    int fd = !folder_create(folder)
+                 ? -1
+                 : open(draft, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
     if (fd < 0) {
         writer->error = error_errno("cannot write %s", draft);
         return;
@@ -206,7 +291,7 @@ static void compact(struct writer *writer, uint64_t ns)
     writer->fd = fd;
     write_header(writer);
     catalog_forget_saved(&writer->catalog);
-    write_catalog(writer);
+    writer_write_catalog(writer);
 
     uint64_t from_ns;
     size_t first = first_kept(
@@ -214,7 +299,7 @@ static void compact(struct writer *writer, uint64_t ns)
     if (from_ns > MAX(fact_value(&writer->catalog, FACT_START_NS),
                       fact_value(&writer->catalog, FACT_KEPT_FROM_NS)))
         fact_set(&writer->catalog, FACT_KEPT_FROM_NS, from_ns);
-    write_catalog(writer);
+    writer_write_catalog(writer);
     copy_history(writer, old_fd, first, from_ns);
 
     if (!writer->error && rename(draft, writer->path) < 0)
@@ -228,7 +313,7 @@ static void compact(struct writer *writer, uint64_t ns)
 static bool wants_compacting(const struct writer *writer)
 {
     uint64_t keep_bytes = writer->limits.keep_bytes;
-    if (writer->error || !(writer->limits.summary_only || is_flight_recorder(writer)))
+    if (writer->error || !is_flight_recorder(writer))
         return false;
     uint64_t threshold = MAX(2 * writer->compacted_bytes, SMALL_FILE_BYTES);
     return writer->size_bytes > (keep_bytes && !writer->limits.keep_ns
@@ -236,7 +321,7 @@ static bool wants_compacting(const struct writer *writer)
                                      : threshold);
 }
 
-static void flush_streams(struct writer *writer, uint64_t settled_ns)
+static void flush_streams(struct writer *writer)
 {
     VEC_EACH (stream, writer->streams) {
         if ((*stream)->encoder.count)
@@ -246,22 +331,45 @@ static void flush_streams(struct writer *writer, uint64_t settled_ns)
             stream_free(*stream);
     }
     writer->streams.count = 0;
-    writer->totals.nesting.probe_cost_ps = fact_value(&writer->catalog, FACT_PROBE_COST_PS);
-    merger_run(&writer->merger, settled_ns);
     fact_set(&writer->catalog, FACT_EVENTS, writer->events);
     fact_set(&writer->catalog, FACT_LOST_EVENTS, writer->lost_events);
 }
 
-void writer_flush(struct writer *writer, uint64_t settled_ns)
+static void flush(struct writer *writer, uint64_t settled_ns, enum release_cause cause)
 {
-    bool was_full = writer->full;
-    flush_streams(writer, settled_ns);
+    bool was_full = writer->full, has_draft = false;
+    writer->settled_ns = settled_ns;
+    flush_streams(writer);
     if (was_full)
         return;
-    write_catalog(writer);
+    if (writer->size_bytes > writer->space_checked_bytes + SPACE_CHECK_BYTES)
+        keep_to_free_space(writer);
+    uint64_t written_ns = detail_budget_release(&writer->detail, cause, settled_ns);
+    write_due_items(writer);
     if (wants_compacting(writer))
         compact(writer, settled_ns);
-    write_mark(writer, CHUNK_MARK, settled_ns);
+    if (!is_flight_recorder(writer)) {
+        writer_write_epochs(writer, settled_ns, cause != RELEASE_FOR_ROOM);
+        has_draft = writer_write_draft(writer, settled_ns, cause != RELEASE_FOR_ROOM);
+    }
+    // A draft has the time too, and takes no room.
+    if (!has_draft || writer->size_bytes > writer->marked_bytes)
+        write_mark(writer, CHUNK_MARK, written_ns);
+}
+
+void writer_flush(struct writer *writer, uint64_t settled_ns)
+{
+    flush(writer, settled_ns, RELEASE_FOR_ROOM);
+}
+
+void writer_flush_for_reader(struct writer *writer, uint64_t settled_ns)
+{
+    flush(writer, settled_ns, RELEASE_FOR_READER);
+}
+
+void writer_flush_for_result(struct writer *writer, uint64_t settled_ns)
+{
+    flush(writer, settled_ns, RELEASE_FOR_RESULT);
 }
 
 // If its name is gone, what the descriptor still reaches is put there again.
@@ -290,16 +398,24 @@ static void restore_if_removed(struct writer *writer)
 struct error *writer_close(struct writer *writer, uint64_t end_ns)
 {
     restore_if_removed(writer);
-    flush_streams(writer, UINT64_MAX);
-    totals_end(&writer->totals, end_ns);
-    if (!writer->error && (writer->limits.summary_only || is_flight_recorder(writer)))
+    flush_streams(writer);
+    detail_budget_release(&writer->detail, RELEASE_AT_END, end_ns);
+    if (writer->detail.is_holding && writer->detail.limit_bytes < writer->limits.detail_bytes)
+        catalog_note(&writer->catalog,
+                     "--detail-budget was lowered to %s, a tenth of the free space",
+                     format_bytes((double)writer->detail.limit_bytes).text);
+    if (!is_flight_recorder(writer))
+        writer_end_epochs(writer, end_ns);
+    else if (!writer->error)
         compact(writer, end_ns);
-    write_catalog(writer);
+    writer_write_catalog(writer);
     write_mark(writer, CHUNK_END, end_ns);
     if (close(writer->fd) < 0 && !writer->error)
         writer->error = error_errno("cannot write %s", writer->path);
 
-    merger_free(&writer->merger);
+    writer_free_epochs(writer);
+    detail_budget_free(&writer->detail);
+    buffer_free(&writer->events_content);
     catalog_free(&writer->catalog);
     ZSTD_freeCCtx(writer->packer);
     buffer_free(&writer->content);

@@ -1,14 +1,14 @@
 // The subcommands. Each gets its settings and operands, and gives an error or sets the exit status.
 #pragma once
+#include "base/log.h"
+#include "launch/launch.h"
+#include "launch/standalone.h"
 #include "settings/sources.h"
 
 struct invocation {
     struct settings settings;
     struct command_line line;
     int status;
-    char *folder; // of the last run that was recorded
-    const char
-        *built_in; // more text for a rewritten binary, which is then written even with no probes
 };
 
 // X(name, scope, whether the operands are a command, usage, description)
@@ -19,10 +19,13 @@ struct invocation {
       "run a Python script, and trace its calls")                                           \
     X(causal, FOR_RECORDING | FOR_EXPERIMENTING, true, "[OPTIONS] -- COMMAND...",           \
       "predict what speeding up each function or line would gain")                          \
-    X(attach, FOR_RECORDING, false, "PID [OPTIONS]",                                        \
-      "record a running process, until Ctrl-C or --duration")                               \
+    X(attach, FOR_ATTACHING, false, "PID|PROGRAM... [OPTIONS]",                             \
+      "record a running job, until Ctrl-C or --duration")                                   \
     X(rewrite, FOR_REWRITING, false, "-o OUTPUT [OPTIONS] -- BINARY",                       \
       "write a copy of a binary with probes built in")                                      \
+    X(top, 0, false, "[RUN|PID]", "follow a running job in the terminal")                   \
+    X(status, FOR_STATUS, false, "[RUN|PID] [OPTIONS]",                                     \
+      "say what every thread is doing now, and whom it waits for")                          \
     X(report, FOR_REPORTING, false, "[RUN...] [OPTIONS]",                                   \
       "print a view of a run, by default the latest")                                       \
     X(export, FOR_EXPORTING, false, "[RUN...] --format FORMAT -o FILE",                     \
@@ -30,6 +33,8 @@ struct invocation {
     X(view, FOR_VIEWING, false, "[RUN...] [OPTIONS]",                                       \
       "serve a run's report and trace to a browser")                                        \
     X(diff, FOR_COMPARING, false, "OLD NEW [OPTIONS]", "say what changed between two runs") \
+    X(scaling, FOR_SCALING, false, "RUN... [OPTIONS]",                                      \
+      "compare one program at several sizes, and say what fails to scale")                  \
     X(query, FOR_QUERYING, false, "[RUN...] SQL [OPTIONS]",                                 \
       "ask about a run's views and events in SQL")                                          \
     X(merge, FOR_MERGING, false, "RUN... -o FILE", "join runs into one file")               \
@@ -41,18 +46,20 @@ struct invocation {
     MUST_USE struct error *command_##name(struct invocation *invocation);
 COMMANDS(COMMAND_DECLARATION)
 
-// What an agent starts when it finds no recorder.
-MUST_USE struct error *command_standalone(void);
+// Runs the subcommand that the first argument names.
+MUST_USE struct error *cli_dispatch(char **arguments, int *status);
+// Records a program whose agent has started this process as its recorder.
+MUST_USE struct error *cli_record_standalone(const struct standalone *standalone);
 
-// Loads the settings anew, in rising precedence: `defaults`, the config file, variables, flags.
-MUST_USE struct error *invocation_load(struct invocation *invocation, const char *defaults);
-
+// Loads the settings, in rising precedence: `built_in`, the config file, variables, flags. Free the
+// invocation even on failure.
+MUST_USE struct error *invocation_load(struct invocation *invocation, const char *built_in);
 void invocation_free(struct invocation *invocation);
+// A launch of the operands, whose results are the summary and the exports.
+struct launch invocation_describe_launch(struct invocation *invocation);
+// Has `record` carry out that launch, and takes over its exit status.
+MUST_USE struct error *invocation_launch(struct invocation *invocation,
+                                         struct error *(*record)(struct launch *launch));
 
-#define AGENT_NAME "libkymo.so"
-
-PRINTF_LIKE(1) void complain(const char *format, ...);
-// The folder above the program's. The caller frees it.
-char *installation_prefix(void);
-// A path to the agent that the loader can preload. The caller frees it.
-MUST_USE struct error *agent_locate(char **path);
+// How messages are shown: on standard error, behind "kymo: ".
+void print_kymo_message(const char *message);

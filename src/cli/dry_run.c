@@ -2,11 +2,11 @@
 
 #include "bare/text.h"
 #include "base/files.h"
-#include "binary/names.h"
-#include "binary/planner.h"
+#include "binary/planner/planner.h"
+#include "binary/symbols/names.h"
 #include "cli/commands.h"
-#include "cli/libraries.h"
-#include "export/print.h"
+#include "export/text/print.h"
+#include "launch/libraries.h"
 
 struct listing {
     struct selection selection;
@@ -15,21 +15,21 @@ struct listing {
     size_t chosen, probed;
 };
 
-static void take_verdict(void *context, const struct verdict *verdict)
+static void take_outcome(void *context, const struct function_outcome *outcome)
 {
     struct listing *listing = context;
-    SCOPED_MEMORY char *name = *verdict->symbol
-                                   ? name_readable(verdict->symbol)
-                                   : name_by_address(listing->module, verdict->address);
+    SCOPED_MEMORY char *name = *outcome->symbol
+                                   ? name_readable(outcome->symbol)
+                                   : name_by_address(listing->module, outcome->address);
     SCOPED_MEMORY char *status =
-        verdict->reason ? text_format("skipped: %s", verdict->reason) : text_copy("probed");
-    table_add_row(&listing->table, !verdict->reason ? 2 : verdict->chosen);
-    table_put_number(&listing->table, verdict->bytes);
+        outcome->reason ? text_format("skipped: %s", outcome->reason) : text_copy("probed");
+    table_add_row(&listing->table, !outcome->reason ? 2 : outcome->chosen);
+    table_put_number(&listing->table, outcome->bytes);
     table_put_text(&listing->table, listing->module);
     table_put_text(&listing->table, status);
     table_put_text(&listing->table, name);
-    listing->chosen += verdict->chosen;
-    listing->probed += !verdict->reason;
+    listing->chosen += outcome->chosen;
+    listing->probed += !outcome->reason;
 }
 
 static struct error *list_module(struct listing *listing, const char *path, bool is_main)
@@ -38,12 +38,13 @@ static struct error *list_module(struct listing *listing, const char *path, bool
     SCOPED_MEMORY char *real_path = realpath(path, NULL);
     TRY(elf_image_open(&image, real_path ? real_path : path));
     listing->module = text_base_name(is_main ? image.path : path);
-    struct plan_order order = {{&image, listing->module, is_main},
-                               &listing->selection,
-                               .take_verdict = take_verdict,
-                               .context = listing};
-    if (planner_objection(&image) && selection_takes_module(order.selection, &order.module))
-        complain("%s cannot be traced: %s", listing->module, planner_objection(&image));
+    struct plan_request order = {
+        .module = {.image = &image, .name = listing->module, .is_main = is_main},
+        .selection = &listing->selection,
+        .take_outcome = take_outcome,
+        .context = listing};
+    if (planner_refusal(&image) && selection_takes_module(order.selection, &order.module))
+        log_message("%s cannot be traced: %s", listing->module, planner_refusal(&image));
     struct module_plan plan;
     planner_plan(&order, &plan);
     module_plan_free(&plan);
@@ -53,8 +54,9 @@ static struct error *list_module(struct listing *listing, const char *path, bool
 static struct error *print_listing(struct listing *listing, const char *path,
                                    const text_vec *libraries)
 {
-    TABLE_COLUMNS(&listing->table, {"bytes", VALUE_COUNT}, {"module", VALUE_TEXT},
-                  {"status", VALUE_TEXT}, {"name", VALUE_TEXT, COLUMN_LABEL});
+    TABLE_COLUMNS(&listing->table, {.name = "bytes", .type = VALUE_COUNT},
+                  {.name = "module", .type = VALUE_TEXT}, {.name = "status", .type = VALUE_TEXT},
+                  {.name = "name", .type = VALUE_TEXT, .role = COLUMN_LABEL});
     TRY(list_module(listing, path, true));
     VEC_EACH (library, *libraries)
         error_free(list_module(listing, *library, false));

@@ -1,6 +1,6 @@
 #include "cli/manual.h"
 
-#include "analysis/views.h"
+#include "analysis/views/views.h"
 #include "cli/commands.h"
 #include "export/exporters.h"
 

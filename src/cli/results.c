@@ -1,86 +1,36 @@
 #include "cli/results.h"
 
-#include <signal.h>
-
-#include "analysis/causal.h"
-#include "analysis/mpi.h"
-#include "analysis/views.h"
+#include "analysis/causal/causal.h"
+#include "analysis/path/critical_path.h"
+#include "analysis/views/views.h"
+#include "analysis/waits/clocks.h"
+#include "analysis/waits/mpi.h"
 #include "base/parallel.h"
 #include "cli/commands.h"
-#include "cli/placement.h"
-#include "cli/progress.h"
+#include "cli/percent_done.h"
 #include "export/exporters.h"
-#include "export/summary.h"
-#include "recorder/counters.h"
-#include "recorder/job.h"
+#include "export/perfetto/path.h"
+#include "export/text/summary.h"
+#include "launch/ranks/rank_info.h"
 
-typedef VEC(const struct exporter *) exporter_vec;
-
-static struct {
-    results_handler *deliver;
-    void *context;
-} redirection;
-
-void results_redirect(results_handler *deliver, void *context)
-{
-    redirection.deliver = deliver;
-    redirection.context = context;
-}
-
-static struct error *list_exporters(const struct settings *settings, exporter_vec *list)
-{
-    SCOPED_MEMORY char *names = text_copy(settings->export_formats);
-    for (char *rest = names; rest;) {
-        const char *name = strsep(&rest, ",");
-        if (*name && strcmp(name, "none") != 0)
-            TRY(error_wrap(exporter_find(name, VEC_ADD(*list)), "--export"));
-    }
-    return NULL;
-}
-
-bool results_has_exports(const struct settings *settings)
-{
-    exporter_vec list = {0};
-    error_free(list_exporters(settings, &list));
-    bool any = list.count || redirection.deliver;
-    VEC_FREE(list);
-    return any;
-}
-
-struct error *results_check_settings(const struct settings *settings, bool on_this_node)
-{
-    if (settings->summary_only && (settings->keep_last || settings->keep_last_size))
-        return error_usage(
-            "--summary-only keeps no timeline, so it cannot be combined with --keep-last");
-    if (settings->loops && settings->coverage)
-        return error_usage(
-            "--coverage counts instead of timing, so it cannot be combined with --loops");
-    TRY(job_pack_filters(settings, &(struct agent_options){0}));
-    if (on_this_node)
-        TRY(counters_choose(settings, &(struct agent_options){0}));
-    exporter_vec list = {0};
-    struct error *error = list_exporters(settings, &list);
-    VEC_FREE(list);
-    return error;
-}
-
-static struct error *tell_causal_notes(struct export_job *job)
+static struct error *print_causal_notes(struct export_request *request)
 {
     const struct profile *profile;
-    TRY(export_job_profile(job, &profile));
+    TRY(export_request_profile(request, &profile));
     SCOPED(text_vec_free) text_vec notes = {0};
     causal_add_notes(profile, &notes);
     VEC_EACH (note, notes)
-        complain("%s", *note);
+        log_message("%s", *note);
     return NULL;
 }
 
-static struct error *summarize(struct export_job *job, const char *folder, bool with_summary)
+static struct error *summarize(struct export_request *request, const char *folder,
+                               bool with_summary)
 {
-    const struct settings *settings = job->settings;
+    const struct settings *settings = request->settings;
     if (with_summary) {
         const struct profile *profile;
-        TRY(export_job_profile(job, &profile));
+        TRY(export_request_profile(request, &profile));
         fputc('\n', stderr);
         summary_print(stderr, profile);
         fprintf(stderr, "\nmore:  kymo report %s --view %s\n", folder,
@@ -89,16 +39,16 @@ static struct error *summarize(struct export_job *job, const char *folder, bool 
                                                     : "findings|functions|tree|lines|health");
         return NULL;
     }
-    // These are said even when all else is not.
-    if (settings->causal && !placement_find(&(struct placement){0}))
-        TRY(tell_causal_notes(job));
-    VEC_EACH (capture, *job->run) {
+    // These warnings are printed even with --quiet.
+    if (settings->causal && !rank_info_find_in(&(struct rank_info){0}, settings->job))
+        TRY(print_causal_notes(request));
+    VEC_EACH (capture, *request->run) {
         if (fact_value(&capture->catalog, FACT_LOST_EVENTS))
-            complain("events were lost; kymo report %s --view health says why", folder);
+            log_message("events were lost; kymo report %s --view health says why", folder);
         for (uint32_t id = 1; id < note_count(&capture->catalog); id++)
             if (strcmp(catalog_text(&capture->catalog, note_at(&capture->catalog, id)->text),
                        NOTE_NOTHING_SELECTED) == 0)
-                complain(NOTE_NOTHING_SELECTED);
+                log_message(NOTE_NOTHING_SELECTED);
     }
     return NULL;
 }
@@ -109,103 +59,125 @@ struct export_result {
     struct error *error;
 };
 
-struct delivery {
+// Of the sums that all else needs, the timeline needs only the critical path, so it is made beside
+// them.
+enum { TASK_SUMS, TASK_TIMELINE, TASKS };
+
+struct result_writer {
     const struct settings *settings;
     const char *folder;
     bool with_summary;
+    struct run run;
     VEC(struct export_result) results;
+    struct export_request requests[TASKS];
 };
 
-static void export_beside(struct export_result *result, struct export_job *job, const char *folder)
+static void export_to_folder(struct export_result *result, struct export_request *request,
+                             const char *folder)
 {
     const struct exporter *exporter = result->exporter;
     bool is_log = exporter->write == export_sdlprof;
-    result->path =
-        is_log ? sdlprof_log_path(job, folder) : text_format("%s/%s", folder, exporter->file_name);
-    result->error = (is_log ? exporter_append : exporter_write)(exporter, job, result->path);
-    result->remark = EXCHANGE(job->remark, NULL);
+    result->path = is_log ? sdlprof_log_path(request, folder)
+                          : text_format("%s/%s", folder, exporter->file_name);
+    result->error = (is_log ? exporter_append : exporter_write)(exporter, request, result->path);
+    result->remark = EXCHANGE(request->remark, NULL);
 }
 
-static void tell_result(const struct delivery *delivery, const struct export_result *result)
+static void print_result(const struct result_writer *writer, const struct export_result *result)
 {
     const struct exporter *exporter = result->exporter;
-    bool has_timeline = !delivery->settings->summary_only;
-    if (delivery->with_summary)
+    bool has_timeline = !writer->settings->summary_only;
+    if (writer->with_summary)
         fprintf(stderr, "wrote: %s, %s\n", result->path, exporter->description);
-    if (result->remark && delivery->with_summary)
+    if (result->remark && writer->with_summary)
         fprintf(stderr, "       %s\n", result->remark);
     else if (result->remark && has_timeline)
-        complain("%s: %s", result->path, result->remark);
+        log_message("%s: %s", result->path, result->remark);
     if (result->remark && has_timeline && exporter->write != export_sdlprof)
         fprintf(stderr, "       for all of it: kymo export %s --format %s -o FILE\n",
-                delivery->folder, exporter->name);
+                writer->folder, exporter->name);
 }
 
 static bool report_failure(struct error *error)
 {
     if (error)
-        complain("%s", error->message);
+        log_message("%s", error->message);
     error_free(error);
     return error;
 }
 
-// The timeline needs none of the sums that all else shares, so it is made beside them.
-enum { SHARE_SUMS, SHARE_TIMELINE };
-
-static size_t share_of(const struct export_result *result)
+static size_t task_of(const struct export_result *result)
 {
-    return result->exporter->write == export_perfetto ? SHARE_TIMELINE : SHARE_SUMS;
+    return result->exporter->write == export_perfetto ? TASK_TIMELINE : TASK_SUMS;
 }
 
-static void deliver_share(void *context, size_t share)
+static void run_task(void *context, size_t task)
 {
-    const struct delivery *delivery = context;
-    SCOPED(run_close) capture_vec run = {0};
-    SCOPED(export_job_free)
-    struct export_job job = {&run, delivery->settings,
-                             .budget_bytes = delivery->settings->export_budget};
-    if (share == SHARE_SUMS && delivery->with_summary)
-        progress_show_on_terminal();
-    struct error *error = run_open(&run, delivery->folder);
-    // Both meet the same failure, and one tells it.
-    if (error && share != SHARE_SUMS) {
-        error_free(error);
+    struct result_writer *writer = context;
+    struct export_request *request = &writer->requests[task];
+    if (task == TASK_SUMS && writer->with_summary)
+        percent_done_enable();
+    if (task == TASK_SUMS &&
+        report_failure(summarize(request, writer->folder, writer->with_summary)))
         return;
-    }
-    if (share == SHARE_SUMS &&
-        report_failure(error ? error : summarize(&job, delivery->folder, delivery->with_summary)))
-        return;
-    VEC_EACH (result, delivery->results)
-        if (share_of(result) == share)
-            export_beside(result, &job, delivery->folder);
+    VEC_EACH (result, writer->results)
+        if (task_of(result) == task)
+            export_to_folder(result, request, writer->folder);
 }
 
-void results_deliver(const struct settings *settings, const char *folder, bool with_summary)
+// The path is made once, before both tasks read it. A failure to load comes again in the tasks.
+static void run_tasks(struct result_writer *writer, size_t count)
 {
-    if (settings->has_more_runs)
-        return;
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGPIPE, SIG_IGN);
-    if (redirection.deliver) {
-        redirection.deliver(redirection.context, folder);
-        return;
-    }
+    struct export_request *sums = &writer->requests[TASK_SUMS],
+                          *timeline = &writer->requests[TASK_TIMELINE];
+    *sums = (struct export_request){.run = &writer->run,
+                                    .settings = writer->settings,
+                                    .budget_bytes = writer->settings->export_budget};
+    VEC_EACH (result, writer->results)
+        sums->shows_all_views |= exporter_shows_all_views(result->exporter);
+    const struct profile *profile = NULL;
+    if (count > TASK_TIMELINE && run_has_several_tracks(&writer->run))
+        error_free(export_request_profile(sums, &profile));
+    if (profile)
+        profile_path(profile);
+    *timeline = *sums;
+    parallel_for(count, run_task, writer);
+    if (!profile)
+        export_request_free(timeline);
+    export_request_free(sums);
+}
+
+static void write_results(UNUSED void *context, const struct settings *settings, const char *folder,
+                          bool with_summary)
+{
     exporter_vec list = {0};
-    struct delivery delivery = {settings, folder, with_summary};
-    size_t shares = 1;
-    if (!report_failure(list_exporters(settings, &list))) {
+    SCOPED(run_close) capture_vec captures = {0};
+    if (report_failure(run_open(&captures, folder)))
+        return;
+    struct result_writer writer = {.settings = settings,
+                                   .folder = folder,
+                                   .with_summary = with_summary,
+                                   .run = run_of(&captures)};
+    size_t tasks = 1;
+    bool needs_clocks = with_summary;
+    if (!report_failure(exporters_chosen(settings, &list))) {
         VEC_EACH (exporter, list) {
-            VEC_PUSH(delivery.results, {*exporter});
-            shares = MAX(shares, share_of(&VEC_LAST(delivery.results)) + 1);
+            VEC_PUSH(writer.results, {.exporter = *exporter});
+            needs_clocks |= exporter_needs_aligned_clocks(*exporter);
+            tasks = MAX(tasks, task_of(&VEC_LAST(writer.results)) + 1);
         }
     }
-    parallel_for(shares, deliver_share, &delivery);
-    VEC_EACH (result, delivery.results) {
+    if (needs_clocks)
+        clocks_align(&captures);
+    run_tasks(&writer, tasks);
+    VEC_EACH (result, writer.results) {
         if (result->path && !report_failure(result->error))
-            tell_result(&delivery, result);
+            print_result(&writer, result);
         free(result->path);
         free(result->remark);
     }
-    VEC_FREE(delivery.results);
+    VEC_FREE(writer.results);
     VEC_FREE(list);
 }
+
+const struct result_handler summary_and_exports = {.write = write_results};

@@ -1,6 +1,7 @@
 // Causal experiments in the tab-separated format of Coz.
 #include <inttypes.h>
 
+#include "analysis/causal/causal_runs.h"
 #include "export/exporters.h"
 
 // The format has no escapes, and its viewer splits fields at the first equals sign.
@@ -66,26 +67,30 @@ static void print_capture(FILE *out, const struct capture *capture, const struct
     }
 }
 
-struct error *export_coz(struct export_job *job)
+struct error *export_coz(struct export_request *request)
 {
     SCOPED(strings_free) struct strings locations = {0};
     bool is_causal = false;
-    VEC_EACH (capture, *job->run) {
+    const struct capture *latest = request->run->items;
+    VEC_EACH (capture, *request->run) {
         const struct catalog *catalog = &capture->catalog;
+        if (fact_value(catalog, FACT_CALENDAR_NS) > fact_value(&latest->catalog, FACT_CALENDAR_NS))
+            latest = capture;
         is_causal |= *fact_text(catalog, FACT_CAUSAL) != 0;
         for (uint32_t id = 1; id < experiment_count(catalog); id++)
             strings_add(&locations, catalog_text(catalog, experiment_at(catalog, id)->location));
     }
     // A lone baseline is kept for the experiments that may be appended to the file.
     for (uint32_t id = 1, lone = !locations.texts.count;
-         lone && id < place_count(&job->run->items->catalog); id++)
-        if (place_at(&job->run->items->catalog, id)->time_ns)
+         lone && id < place_count(&request->run->items->catalog); id++)
+        if (place_at(&request->run->items->catalog, id)->time_ns)
             strings_add(&locations,
-                        catalog_text(&job->run->items->catalog,
-                                     place_at(&job->run->items->catalog, id)->location));
+                        catalog_text(&request->run->items->catalog,
+                                     place_at(&request->run->items->catalog, id)->location));
     if (!is_causal)
         return error_usage("this run has no causal experiments; record one with kymo causal");
-    VEC_EACH (capture, *job->run)
-        print_capture(job->out, capture, &locations);
+    VEC_EACH (capture, *request->run)
+        if (!causal_rebuilt_module(&capture->catalog, &latest->catalog))
+            print_capture(request->out, capture, &locations);
     return NULL;
 }

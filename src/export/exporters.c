@@ -4,11 +4,26 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "analysis/summaries/io_times.h"
 #include "base/files.h"
 #include "base/spelling.h"
 
 #define EXPORTER_ENTRY(name, file_name, description) {#name, file_name, description, export_##name},
-const struct exporter exporters[] = {EXPORTERS(EXPORTER_ENTRY){0}};
+#define EXPORTER_NUMBER(name, ...) EXPORTER_NUMBER_##name,
+enum { EXPORTERS(EXPORTER_NUMBER) BUILT_IN_EXPORTERS };
+// Room for the few formats that are registered.
+#define MOST_EXPORTERS (BUILT_IN_EXPORTERS + 4)
+
+static struct exporter table[MOST_EXPORTERS + 1] = {EXPORTERS(EXPORTER_ENTRY)};
+static size_t table_count = BUILT_IN_EXPORTERS;
+const struct exporter *const exporters = table;
+
+void exporter_register(struct exporter exporter)
+{
+    if (table_count == MOST_EXPORTERS)
+        abort();
+    table[table_count++] = exporter;
+}
 
 struct error *exporter_find(const char *name, const struct exporter **exporter)
 {
@@ -21,47 +36,72 @@ struct error *exporter_find(const char *name, const struct exporter **exporter)
     return error_usage("unknown export format %s; did you mean %s?", name, nearest.name);
 }
 
-struct error *export_job_profile(struct export_job *job, const struct profile **profile)
+bool exporter_shows_all_views(const struct exporter *exporter)
+{
+    return exporter->write == export_html || exporter->write == export_sqlite;
+}
+
+struct error *exporters_chosen(const struct settings *settings, exporter_vec *list)
+{
+    SCOPED_MEMORY char *names = text_copy(settings->export_formats);
+    for (char *rest = names; rest;) {
+        const char *name = strsep(&rest, ",");
+        if (*name && strcmp(name, "none") != 0)
+            TRY(error_wrap(exporter_find(name, VEC_ADD(*list)), "--export"));
+    }
+    return NULL;
+}
+
+bool exporter_needs_aligned_clocks(const struct exporter *exporter)
+{
+    return exporter_shows_all_views(exporter) || exporter->write == export_perfetto ||
+           exporter->compares_nodes;
+}
+
+struct error *export_request_profile(struct export_request *request, const struct profile **profile)
 {
     struct error *error =
-        job->profile ? NULL
-                     : profile_load(job->profile = NEW(struct profile), job->run, job->settings);
+        request->profile ? NULL
+                         : profile_load_with(request->profile = NEW(struct profile), request->run,
+                                             request->settings,
+                                             request->shows_all_views ? io_times_consumer : NULL);
     if (error)
-        export_job_free(job);
-    *profile = job->profile;
+        export_request_free(request);
+    *profile = request->profile;
     return error;
 }
 
-void export_job_free(struct export_job *job)
+void export_request_free(struct export_request *request)
 {
-    if (job->profile)
-        profile_free(job->profile);
-    free(EXCHANGE(job->profile, NULL));
+    if (request->profile)
+        profile_free(request->profile);
+    free(EXCHANGE(request->profile, NULL));
 }
 
-struct error *exporter_write(const struct exporter *exporter, struct export_job *job,
+struct error *exporter_write(const struct exporter *exporter, struct export_request *request,
                              const char *path)
 {
     struct output output;
     TRY(output_open(&output, path, 0666));
-    job->out = output.file;
-    return output_close(&output, exporter->write(job));
+    request->out = output.file;
+    request->shows_all_views |= exporter_shows_all_views(exporter);
+    return output_close(&output, exporter->write(request));
 }
 
-struct error *exporter_append(const struct exporter *exporter, struct export_job *job,
+struct error *exporter_append(const struct exporter *exporter, struct export_request *request,
                               const char *path)
 {
     static off_t start, end = -1;
     int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (fd < 0 || !(job->out = fdopen(fd, "a")))
+    if (fd < 0 || !(request->out = fdopen(fd, "a")))
         return error_errno("cannot write %s", path);
     flock(fd, LOCK_EX);
     off_t size = lseek(fd, 0, SEEK_END);
     start = size == end && ftruncate(fd, start) == 0 ? start : size;
-    struct error *error = exporter->write(job);
-    if ((fflush(job->out) != 0 || ferror(job->out)) && !error)
+    struct error *error = exporter->write(request);
+    if ((fflush(request->out) != 0 || ferror(request->out)) && !error)
         error = error_errno("cannot write %s", path);
     end = lseek(fd, 0, SEEK_END);
-    fclose(job->out);
+    fclose(request->out);
     return error;
 }

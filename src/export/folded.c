@@ -2,7 +2,7 @@
 // microseconds.
 #include <inttypes.h>
 
-#include "analysis/culprits.h"
+#include "analysis/summaries/attribution.h"
 #include "export/exporters.h"
 
 struct folding {
@@ -27,15 +27,15 @@ static void take_stack(void *context, const struct weighted_stack *stack)
         stack->weight->cpu_ns;
 }
 
-struct error *export_folded(struct export_job *job)
+struct error *export_folded(struct export_request *request)
 {
     struct folding work = {0};
-    TRY(export_job_profile(job, &work.profile));
+    TRY(export_request_profile(request, &work.profile));
     profile_each_stack(work.profile, take_stack, &work);
     VEC_FREE(work.functions);
     for (size_t id = 1; id < work.cpu_ns.count; id++)
         if (work.cpu_ns.items[id] >= NS_PER_US)
-            fprintf(job->out, "%s %" PRIu64 "\n", strings_text(&work.paths, id),
+            fprintf(request->out, "%s %" PRIu64 "\n", strings_text(&work.paths, id),
                     work.cpu_ns.items[id] / NS_PER_US);
     strings_free(&work.paths);
     VEC_FREE(work.cpu_ns);

@@ -1,7 +1,7 @@
 // The coverage view as an LCOV tracefile.
 #include <inttypes.h>
 
-#include "analysis/views.h"
+#include "analysis/views/views.h"
 #include "export/exporters.h"
 
 struct source_file {
@@ -43,15 +43,15 @@ static void write_lines(FILE *out, const struct source_file *file)
     fprintf(out, "LF:%zu\nLH:%zu\n", found, hit);
 }
 
-struct error *export_lcov(struct export_job *job)
+struct error *export_lcov(struct export_request *request)
 {
-    SCOPED(profile_free) struct profile profile;
-    TRY(profile_load(&profile, job->run, job->settings));
+    const struct profile *profile;
+    TRY(export_request_profile(request, &profile));
     SCOPED(table_free) struct table table = {0};
-    view_coverage(&profile, &table);
+    view_coverage(profile, &table);
     if (!table.rows.count)
         return error_new("this run has no coverage; record it with --coverage block");
-    struct source_file file = {&table, .end = table.rows.items};
+    struct source_file file = {.table = &table, .end = table.rows.items};
     if (!*cell_named(file.table, file.end, "file")->text)
         return error_new("the coverage of this run has no source lines; build the program with -g");
     for (const struct table_row *last = &VEC_LAST(table.rows); file.end <= last;) {
@@ -61,10 +61,10 @@ struct error *export_lcov(struct export_job *job)
             file.end++;
         if (!*path)
             continue;
-        fprintf(job->out, "TN:\nSF:%s\n", path);
-        write_functions(job->out, &file);
-        write_lines(job->out, &file);
-        fputs("end_of_record\n", job->out);
+        fprintf(request->out, "TN:\nSF:%s\n", path);
+        write_functions(request->out, &file);
+        write_lines(request->out, &file);
+        fputs("end_of_record\n", request->out);
     }
     return NULL;
 }

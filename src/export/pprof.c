@@ -1,8 +1,8 @@
 // A gzipped profile.proto, with samples, CPU time and blocked time for each stack.
 #include <libdeflate.h>
 
-#include "analysis/culprits.h"
-#include "analysis/views.h"
+#include "analysis/summaries/attribution.h"
+#include "analysis/views/views.h"
 #include "base/escape.h"
 #include "export/exporters.h"
 #include "export/perfetto/proto.h"
@@ -16,7 +16,8 @@ enum {
     PROFILE_STRING,
     PROFILE_TIME = 9,
     PROFILE_DURATION,
-    PROFILE_DEFAULT_TYPE = 14
+    PROFILE_COMMENT = 13,
+    PROFILE_DEFAULT_TYPE
 };
 enum {
     FIELD_ID = 1,
@@ -135,13 +136,13 @@ static void write_gzipped(FILE *out, const struct buffer *content)
     libdeflate_free_compressor(packer);
 }
 
-struct error *export_pprof(struct export_job *job)
+struct error *export_pprof(struct export_request *request)
 {
     static const char *const types[][2] = {
         {"samples", "count"}, {"cpu", "nanoseconds"}, {"blocked", "nanoseconds"}};
     struct encoding work = {0};
     struct buffer *out = &work.out;
-    TRY(export_job_profile(job, &work.profile));
+    TRY(export_request_profile(request, &work.profile));
     for (size_t i = 0; i < COUNT_OF(types); i++)
         PROTO_MESSAGE (out, PROFILE_TYPE) {
             proto_number(out, TYPE_NAME, string_of(&work, types[i][0]));
@@ -151,10 +152,14 @@ struct error *export_pprof(struct export_job *job)
     proto_number(out, PROFILE_TIME,
                  fact_value(work.profile->parts.items->catalog, FACT_CALENDAR_NS));
     proto_number(out, PROFILE_DURATION, profile_wall_ns(work.profile));
+    SCOPED_MEMORY char *filter = profile_filter_text(work.profile),
+                       *comment = filter ? text_format("filter: %s", filter) : NULL;
+    if (comment)
+        proto_number(out, PROFILE_COMMENT, string_of(&work, comment));
     profile_each_stack(work.profile, take_stack, &work);
     for (size_t id = 0; id <= work.strings.texts.count; id++)
         proto_text(out, PROFILE_STRING, strings_text(&work.strings, id));
-    write_gzipped(job->out, out);
+    write_gzipped(request->out, out);
     buffer_free(out);
     buffer_free(&work.sample);
     strings_free(&work.strings);

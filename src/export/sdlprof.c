@@ -2,11 +2,11 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "analysis/filter.h"
+#include "analysis/summaries/filter.h"
 #include "bare/text.h"
+#include "base/json_writer.h"
 #include "capture/replay.h"
 #include "export/exporters.h"
-#include "export/print.h"
 
 #define MAX_ARGUMENTS 24
 
@@ -59,47 +59,55 @@ static const struct argument *argument_named(const struct catalog *catalog, cons
     return NULL;
 }
 
-static void print_value(const struct logging *log, const struct call *call, const char *key)
+// NULL if the call lacks it.
+static const struct argument *argument_for_key(const struct catalog *catalog,
+                                               const struct call *call, const char *key)
 {
-    const struct catalog *catalog = &log->capture->catalog;
-    bool is_path =
-        text_equal(key, "path") || text_equal(key, "pathname") || text_equal(key, "old_path");
-    const struct argument *argument =
-        argument_named(catalog, call,
-                       is_path                                                   ? ARG_GIVEN_PATH
-                       : text_equal(key, "counter") || text_equal(key, "length") ? ARG_SIZE
-                                                                                 : key);
-    if (!argument && is_path)
-        argument = argument_named(catalog, call, ARG_PATH);
-    const char *quote = log->is_json ? "\"" : "";
-    if (!argument || argument->type == ARGUMENT_NAME) {
-        const char *text = argument ? catalog_text(catalog, argument->value) : "";
-        log->is_json ? print_json_string(log->out, text) : (void)fputs(text, log->out);
-    } else if (argument->type == ARGUMENT_POINTER) {
-        fprintf(log->out, "%s%#" PRIx64 "%s", quote, argument->value, quote);
-    } else {
-        fprintf(log->out, argument->type == ARGUMENT_INT ? "%" PRId64 : "%" PRIu64,
-                argument->value);
+    if (text_equal(key, "path") || text_equal(key, "pathname") || text_equal(key, "old_path")) {
+        const struct argument *given = argument_named(catalog, call, ARG_GIVEN_PATH);
+        return given ? given : argument_named(catalog, call, ARG_PATH);
     }
+    return argument_named(catalog, call,
+                          text_equal(key, "counter") || text_equal(key, "length") ? ARG_SIZE : key);
 }
 
-static void print_line(const struct logging *log, const struct event *event, uint64_t start_ns)
+// `json` is NULL for a readable line.
+static void print_value(const struct logging *log, struct json_writer *json,
+                        const struct call *call, const char *key)
 {
     const struct catalog *catalog = &log->capture->catalog;
-    const char *name = catalog_text(catalog, function_at(catalog, event->id)->name);
-    uint64_t us =
-        (fact_value(catalog, FACT_CALENDAR_NS) + start_ns - log->capture->start_ns) / NS_PER_US;
+    const struct argument *argument = argument_for_key(catalog, call, key);
+    char address[sizeof "0x" + 16];
+    const char *text = !argument                         ? ""
+                       : argument->type == ARGUMENT_NAME ? catalog_text(catalog, argument->value)
+                                                         : NULL;
+    if (argument && argument->type == ARGUMENT_POINTER) {
+        snprintf(address, sizeof address, "%#" PRIx64, argument->value);
+        text = address;
+    }
+    if (!json && text)
+        fputs(text, log->out);
+    else if (!json)
+        fprintf(log->out, argument->type == ARGUMENT_INT ? "%" PRId64 : "%" PRIu64,
+                argument->value);
+    else if (text)
+        json_put_text(json, key, text);
+    else if (argument->type == ARGUMENT_INT)
+        json_put_signed(json, key, (int64_t)argument->value);
+    else
+        json_put_number(json, key, argument->value);
+}
+
+static void print_body(const struct logging *log, struct json_writer *json,
+                       const struct event *event)
+{
     struct call call = {.count = 0};
     for (struct cursor in = cursor_over(event->arguments);
          call.count < MAX_ARGUMENTS && argument_read(&in, &call.arguments[call.count]);)
         call.count++;
-    if (log->is_json)
-        fprintf(log->out, "{\"sys_call_name\":\"%s\",\"timestamp\":%" PRIu64, name, us);
-    else
-        fprintf(log->out, "[%" PRIu64 "] %s", us, name);
     for (const char *at = log->bodies[event->id]; *at; at++) {
         if (*at != '{') {
-            if (!log->is_json)
+            if (!json)
                 fputc(*at, log->out);
             continue;
         }
@@ -107,12 +115,31 @@ static void print_line(const struct logging *log, const struct event *event, uin
         size_t size = strcspn(++at, "}");
         text_append(key, key + size + 1, at);
         at += size;
-        if (log->is_json)
-            fprintf(log->out, ",\"%s\":", key);
-        print_value(log, &call, key);
+        print_value(log, json, &call, key);
     }
-    fprintf(log->out, log->is_json ? ",\"pid\":%" PRIu64 "}\n" : ". PID= %" PRIu64 "\n",
-            track_at(catalog, event->track)->pid);
+}
+
+static void print_line(const struct logging *log, const struct event *event, uint64_t start_ns)
+{
+    const struct catalog *catalog = &log->capture->catalog;
+    const char *name = catalog_text(catalog, function_at(catalog, event->id)->name);
+    uint64_t us = (fact_value(catalog, FACT_CALENDAR_NS) + start_ns - log->capture->start_ns) /
+                  NS_PER_US,
+             pid = track_at(catalog, event->track)->pid;
+    if (!log->is_json) {
+        fprintf(log->out, "[%" PRIu64 "] %s", us, name);
+        print_body(log, NULL, event);
+        fprintf(log->out, ". PID= %" PRIu64 "\n", pid);
+        return;
+    }
+    struct json_writer json = {.out = log->out};
+    json_begin_object(&json, NULL);
+    json_put_text(&json, "sys_call_name", name);
+    json_put_number(&json, "timestamp", us);
+    print_body(log, &json, event);
+    json_put_number(&json, "pid", pid);
+    json_end_object(&json);
+    fputc('\n', log->out);
 }
 
 // The two that enclose other calls have their arguments at their end.
@@ -156,38 +183,41 @@ static uint64_t count_unsliced(const struct logging *log)
     return calls;
 }
 
-struct error *export_sdlprof(struct export_job *job)
+struct error *export_sdlprof(struct export_request *request)
 {
     struct filter *filters;
-    struct error *error = filters_make(&filters, job->run, job->settings);
+    struct error *error = filters_make(&filters, request->run, request->settings);
     uint64_t missing = 0;
-    for (size_t i = 0; !error && i < job->run->count; i++) {
-        struct capture *capture = &job->run->items[i];
+    for (size_t i = 0; !error && i < request->run->count; i++) {
+        const struct capture *capture = &request->run->items[i];
         const struct catalog *catalog = &capture->catalog;
         SCOPED_MEMORY const char **bodies = NEW_ARRAY(const char *, function_count(catalog));
         SCOPED_MEMORY uint64_t *begun_ns = NEW_ARRAY(uint64_t, track_count(catalog));
-        struct logging log = {job->out, job->settings->sdlprof_log_type == SDLPROF_JSON,
-                              capture,  &filters[i],
-                              bodies,   begun_ns};
+        struct logging log = {.out = request->out,
+                              .is_json = request->settings->sdlprof_log_type == SDLPROF_JSON,
+                              .capture = capture,
+                              .filter = &filters[i],
+                              .bodies = bodies,
+                              .begun_ns = begun_ns};
         for (uint32_t id = 1; id < function_count(catalog); id++)
             bodies[id] = body_for(catalog, function_at(catalog, id));
         if (fact_value(catalog, FACT_SUMMARY_ONLY))
             error = error_usage("%s was recorded with --summary-only, so it has no single calls",
                                 capture->path);
-        capture_replay(capture, (struct event_sink){take_event, &log});
+        capture_replay(capture, (struct event_sink){.take = take_event, .context = &log});
         missing += count_unsliced(&log);
     }
     if (missing)
-        job->remark = text_format(
+        request->remark = text_format(
             "the overhead cap left %" PRIu64 " calls out; --overhead off keeps all", missing);
-    filters_free(filters, job->run->count);
+    filters_free(filters, request->run->count);
     return error;
 }
 
-char *sdlprof_log_path(const struct export_job *job, const char *run_folder)
+char *sdlprof_log_path(const struct export_request *request, const char *run_folder)
 {
-    const struct settings *settings = job->settings;
-    const struct catalog *catalog = &job->run->items[0].catalog;
+    const struct settings *settings = request->settings;
+    const struct catalog *catalog = &request->run->items[0].catalog;
     if (*settings->sdlprof_log_file_name)
         return text_copy(settings->sdlprof_log_file_name);
     time_t began = (time_t)(fact_value(catalog, FACT_CALENDAR_NS) / NS_PER_S);

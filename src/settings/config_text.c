@@ -9,24 +9,20 @@
 #include "bare/text.h"
 #include "base/files.h"
 
+// Far above any real config file; it ends the reading of one such as /dev/zero.
 #define LARGEST_BYTES (4 * MIB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-// Without a mark, a zero in the first character tells.
-static const char *wide_encoding(struct bytes content)
+static bool has_utf16_mark(struct bytes content)
 {
-    if (content.size < 2)
-        return NULL;
-    unsigned first = content.data[0], second = content.data[1];
-    return (first == 0xff && second == 0xfe) || (first && !second)   ? "UTF-16LE"
-           : (first == 0xfe && second == 0xff) || (!first && second) ? "UTF-16BE"
-                                                                     : NULL;
+    return content.size >= 2 &&
+           (memcmp(content.data, "\xff\xfe", 2) == 0 || memcmp(content.data, "\xfe\xff", 2) == 0);
 }
 
-static bool convert(struct bytes content, const char *encoding, struct buffer *out)
+static bool convert_utf16(struct bytes content, struct buffer *out)
 {
-    iconv_t converter = iconv_open("UTF-8", encoding);
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
     size_t room = 2 * content.size;
     char *from = (char *)content.data, *to = (char *)buffer_room(out, room);
     if (converter == (iconv_t)-1)
@@ -40,15 +36,17 @@ static bool convert(struct bytes content, const char *encoding, struct buffer *o
 struct error *config_text_decode(struct bytes content, const char *path, char **text)
 {
     SCOPED_BUFFER(plain);
-    const char *encoding = wide_encoding(content);
-    bool is_whole = !encoding || convert(content, encoding, &plain);
-    buffer_append(&plain, content.data, encoding ? 0 : content.size);
+    bool is_whole = true;
+    if (has_utf16_mark(content))
+        is_whole = convert_utf16(content, &plain);
+    else
+        buffer_append(&plain, content.data, content.size);
     const char *from = buffer_text(&plain), *end = from + plain.count;
     from += text_after(from, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     char *to = *text = alloc_zeroed(plain.count + 1, 1);
     int line = 1;
     for (bool has_quote = false; *from; from++) {
-        // Text that was copied from a web page has these between its words.
+        // Text that was copied from a web page has no-break spaces between its words.
         if (!has_quote && text_after(from, NO_BREAK_SPACE)) {
             from++;
             *to++ = ' ';
@@ -60,7 +58,8 @@ struct error *config_text_decode(struct bytes content, const char *path, char **
         line += *to++ == '\n';
     }
     if (from < end)
-        return error_usage("%s:%d: this is not a text file: it holds zero bytes", path, line);
+        return error_usage("%s:%d: this is not a text file: it holds zero bytes; save it as UTF-8",
+                           path, line);
     return is_whole ? NULL : error_usage("%s:%d: this is broken UTF-16", path, line);
 }
 

@@ -8,21 +8,25 @@
 
 #include "base/patterns.h"
 
-#define SETTING_ROW(type, field, name, short_flag, scope, default_value, value_name, description) \
-    {                                                                                             \
-        SETTING_##type, scope,      offsetof(struct settings, field),                             \
-        name,           short_flag, default_value,                                                \
-        value_name,     description},
+#define SETTING_ROW(kind, field, long_name, flag, scopes, initial, placeholder, help) \
+    {.type = SETTING_##kind,                                                          \
+     .scope = (scopes),                                                               \
+     .offset = offsetof(struct settings, field),                                      \
+     .name = (long_name),                                                             \
+     .short_flag = (flag),                                                            \
+     .default_value = (initial),                                                      \
+     .value_name = (placeholder),                                                     \
+     .description = (help)},
 const struct setting setting_table[SETTING_TOTAL] = {SETTINGS(SETTING_ROW)};
 
 static const struct {
     size_t number;
     uint64_t least, most;
 } ranges[] = {
-    {SETTING_NUMBER_sampling_freq, 0, 10000},
-    {SETTING_NUMBER_sampling_signal, 1, 64},
-    {SETTING_NUMBER_stack_depth, 1, 6999},
-    {SETTING_NUMBER_process_sampling_freq, 0, 1000},
+    {SETTING_NUMBER_sampling_freq, 0, 10000}, // leaves 100 us for each signal and its unwinding
+    {SETTING_NUMBER_sampling_signal, 1, 64},  // SIGRTMAX
+    {SETTING_NUMBER_stack_depth, 1, 6999},    // below RECORD_MAX_FRAMES
+    {SETTING_NUMBER_process_sampling_freq, 0, 1000}, // each reading opens files in /proc
 };
 
 static const struct {
@@ -45,6 +49,7 @@ static bool parse_quantity(enum setting_type type, const char *text, double *val
     for (size_t i = 0; suffix != text && i < COUNT_OF(suffixes); i++) {
         if (suffixes[i].type == type && strcasecmp(suffixes[i].suffix, suffix) == 0) {
             *value *= suffixes[i].factor;
+            // The limit keeps llround within 63 bits.
             return *value >= 0 && *value < 1e18 &&
                    (type != SETTING_COUNT || *value == floor(*value));
         }
@@ -52,7 +57,7 @@ static bool parse_quantity(enum setting_type type, const char *text, double *val
     return false;
 }
 
-// The place of `word` among words that '|' separates, or -1.
+// The index of `word` among words that '|' separates, or -1.
 static int choice_index(const char *choices, const char *word)
 {
     for (int index = 0;; index++) {
@@ -72,16 +77,22 @@ static struct error *assign_number(const struct setting *setting, const char *te
         [SETTING_SIZE] = "a size, such as 500k or 20M",
         [SETTING_TIME] = "a time, such as 2.5, 300ms or 10m",
     };
+    bool can_be_off = choice_index(setting->value_name, "off") >= 0;
+    if (can_be_off && strcasecmp(text, "off") == 0) {
+        *field = SETTING_OFF;
+        return NULL;
+    }
     double value;
     if (!parse_quantity(setting->type, text, &value))
-        return error_usage("'%s' is not %s", text, wanted[setting->type]);
+        return error_usage("'%s' is not %s%s", text, wanted[setting->type],
+                           can_be_off ? ", or off" : "");
     *field = (uint64_t)llround(value);
     for (size_t i = 0; i < COUNT_OF(ranges); i++)
         if (setting == &setting_table[ranges[i].number] &&
             (*field < ranges[i].least || *field > ranges[i].most))
             return error_usage("%s is not between %" PRIu64 " and %" PRIu64, text, ranges[i].least,
                                ranges[i].most);
-    // libc keeps 32 and 33 for itself.
+    // libc keeps signals 32 and 33 for itself.
     if (setting == &setting_table[SETTING_NUMBER_sampling_signal] &&
         (*field == SIGKILL || *field == SIGSTOP || *field == 32 || *field == 33))
         return error_usage("signal %s cannot be caught", text);
@@ -140,6 +151,12 @@ void setting_print(const struct settings *settings, const struct setting *settin
     const char *choice = setting->value_name;
     if (!settings->set_by[setting - setting_table]) {
         buffer_print(out, "%s", setting->default_value);
+        return;
+    }
+    if (choice_index(setting->value_name, "off") >= 0 &&
+        (setting->type == SETTING_SIZE || setting->type == SETTING_TIME) &&
+        *(const uint64_t *)field == SETTING_OFF) {
+        buffer_print(out, "off");
         return;
     }
     switch (setting->type) {
@@ -206,7 +223,7 @@ bool settings_want_probes(const struct settings *settings)
         return settings->progress.count;
     if (settings->instrument || settings->loops || settings->coverage || settings->dry_run)
         return true;
-    // Then the patterns are for Python's functions.
+    // With --python alone, the patterns select Python's functions.
     if (settings->python)
         return false;
     return settings->function_include.count || settings->function_restrict.count ||

@@ -1,31 +1,34 @@
 #include "settings/sources.h"
 
 #include <ctype.h>
+#include <unistd.h>
 
 #include "bare/text.h"
 #include "base/spelling.h"
 #include "settings/config_text.h"
 
-#define STORED_SCOPES (FOR_RECORDING | FOR_REWRITING | FOR_EXPERIMENTING)
+// Variables and config files hold the settings of these commands.
+#define CONFIGURABLE_SCOPES (FOR_RECORDING | FOR_REWRITING | FOR_EXPERIMENTING)
+// Two swapped letters and a missing one. A name further off is taken for another tool's.
 #define LIKELY_TYPO_EDITS 3
 
-static bool is_stored(const struct setting *setting)
+static bool is_configurable(const struct setting *setting)
 {
     return !(setting->scope & FLAG_ONLY);
 }
 
-static const struct setting *setting_find(const char *name, unsigned scope, bool stored_only,
+static const struct setting *setting_find(const char *name, unsigned scope, bool configurable_only,
                                           struct nearest *nearest)
 {
     *nearest = (struct nearest){.typed = name};
     for (const struct setting *setting = setting_table; setting < setting_table + SETTING_TOTAL;
          setting++)
-        if (setting->scope & scope && (is_stored(setting) || !stored_only) &&
+        if (setting->scope & scope && (is_configurable(setting) || !configurable_only) &&
             strcmp(setting->name, name) == 0)
             return setting;
     for (const struct setting *setting = setting_table; setting < setting_table + SETTING_TOTAL;
          setting++)
-        if (setting->scope & scope && (is_stored(setting) || !stored_only))
+        if (setting->scope & scope && (is_configurable(setting) || !configurable_only))
             nearest_consider(nearest, setting->name);
     return NULL;
 }
@@ -58,6 +61,9 @@ static struct error *load_flag(struct settings *settings, unsigned scope, char *
     const struct setting *setting = word[1] == '-' ? NULL : short_flag_find(word, scope, &value);
     if (!setting && negated && !value && (setting = setting_find(negated, scope, false, &nearest)))
         value = "false";
+    if (!setting && scope == FOR_ATTACHING &&
+        (setting = setting_find(name, FOR_RECORDING, false, &nearest)) && !(setting->scope & scope))
+        return error_usage("%s does not apply to a process that is already running", flag);
     if (!setting && !(setting = setting_find(name, scope, false, &nearest)))
         return nearest.name
                    ? error_usage("unknown option %s; did you mean --%s?", flag, nearest.name)
@@ -76,7 +82,7 @@ struct error *settings_load_flags(struct settings *settings, struct command_line
     line->operands.count = 0;
     bool flags_ended = false;
     for (char **next = line->arguments; *next;) {
-        // Python's way of naming what to run; we have no such flag.
+        // Python's -m MODULE begins the command. Only `kymo causal` has a -m of its own.
         bool names_module =
             line->runs_operands && (strcmp(*next, "-m") == 0 && !(line->scope & FOR_EXPERIMENTING));
         if (flags_ended || names_module || (*next)[0] != '-' || !(*next)[1]) {
@@ -109,7 +115,7 @@ static char *plain_name(const char *written)
 }
 
 struct error *settings_load_variables(struct settings *settings, char *const *env,
-                                      text_vec *strangers)
+                                      text_vec *unknown)
 {
     settings->source++;
     for (; *env; env++) {
@@ -120,22 +126,22 @@ struct error *settings_load_variables(struct settings *settings, char *const *en
         SCOPED_MEMORY char *variable = text_copy_part(*env, (size_t)(equals - *env));
         SCOPED_MEMORY char *name = plain_name(variable);
         struct nearest nearest;
-        const struct setting *setting = setting_find(name, STORED_SCOPES, true, &nearest);
+        const struct setting *setting = setting_find(name, CONFIGURABLE_SCOPES, true, &nearest);
         if (setting) {
             TRY(error_wrap(setting_assign(settings, setting, equals + 1), "%s", variable));
-        } else if (strangers &&
+        } else if (unknown &&
                    (nearest.edits > LIKELY_TYPO_EDITS || 2 * nearest.edits > strlen(name))) {
-            VEC_PUSH(*strangers, text_copy(variable));
+            VEC_PUSH(*unknown, text_copy(variable));
         } else {
             SCOPED_MEMORY char *meant =
-                setting_variable(setting_find(nearest.name, STORED_SCOPES, true, &nearest));
+                setting_variable(setting_find(nearest.name, CONFIGURABLE_SCOPES, true, &nearest));
             return error_usage("unknown setting %s; did you mean %s?", variable, meant);
         }
     }
     return NULL;
 }
 
-static struct error *load_line(struct settings *settings, char *line)
+static struct error *load_line(struct settings *settings, char *line, bool overrides)
 {
     line = text_trimmed(line);
     if (!*line || *line == '#')
@@ -148,20 +154,36 @@ static struct error *load_line(struct settings *settings, char *line)
     TRY(config_text_value(equals + 1, &value));
     SCOPED_MEMORY char *name = plain_name(text_trimmed(line));
     struct nearest nearest;
-    const struct setting *setting = setting_find(name, STORED_SCOPES, true, &nearest);
+    const struct setting *setting = setting_find(name, CONFIGURABLE_SCOPES, true, &nearest);
     if (!setting)
         return error_usage("unknown setting %.60s; did you mean %s?", line, nearest.name);
+    unsigned source = settings->set_by[setting - setting_table];
+    if (!overrides && source && source != settings->source)
+        return NULL;
     return error_wrap(setting_assign(settings, setting, value), "%s", line);
 }
 
-struct error *settings_load_text(struct settings *settings, const char *text, const char *origin)
+static struct error *load_lines(struct settings *settings, const char *text, const char *origin,
+                                bool overrides)
 {
     settings->source++;
     SCOPED_MEMORY char *copy = text_copy(text);
     char *rest = copy;
     for (int number = 1; rest; number++)
-        TRY(error_wrap(load_line(settings, strsep(&rest, "\n")), "%s:%d", origin, number));
+        TRY(error_wrap(load_line(settings, strsep(&rest, "\n"), overrides), "%s:%d", origin,
+                       number));
     return NULL;
+}
+
+struct error *settings_load_text(struct settings *settings, const char *text, const char *origin)
+{
+    return load_lines(settings, text, origin, true);
+}
+
+struct error *settings_load_defaults(struct settings *settings, const char *text,
+                                     const char *origin)
+{
+    return load_lines(settings, text, origin, false);
 }
 
 struct error *settings_load_file(struct settings *settings, const char *path)
@@ -171,11 +193,23 @@ struct error *settings_load_file(struct settings *settings, const char *path)
     return settings_load_text(settings, text, path);
 }
 
+struct error *settings_load_environment(struct settings *settings, const char *built_in,
+                                        const char *config_file, text_vec *unknown)
+{
+    const char *path = *config_file ? config_file : getenv(SETTING_VARIABLE_PREFIX "CONFIG_FILE");
+    TRY(settings_load_text(settings, built_in, BUILT_IN_ORIGIN));
+    if (path && *path)
+        TRY(settings_load_file(settings, path));
+    TRY(settings_load_variables(settings, environ, unknown));
+    settings->source++;
+    return NULL;
+}
+
 void settings_write(const struct settings *settings, bool commented, struct buffer *out)
 {
     for (size_t i = 0; i < SETTING_TOTAL; i++) {
         const struct setting *setting = &setting_table[i];
-        if (!is_stored(setting) || i == SETTING_NUMBER_config_file ||
+        if (!is_configurable(setting) || i == SETTING_NUMBER_config_file ||
             (!commented && !settings->set_by[i]))
             continue;
         if (commented)

@@ -5,8 +5,10 @@
 
 // clang-format off
 #define SETTINGS(X) \
-    X(TEXT, output, "output", "o", FOR_RECORDING | FOR_EXPERIMENTING | FOR_WRITING | FOR_MERGING | FOR_COMPARING | COMMON, "", "PATH", \
+    X(TEXT, output, "output", "o", FOR_RECORDING | FOR_EXPERIMENTING | FOR_WRITING | FOR_MERGING | FOR_COMPARING | FOR_SCALING | COMMON, "", "PATH", \
       "the run's folder; by default a new one under kymo-output/") \
+    X(TEXT, job, "job", "", FOR_LAUNCHING, "", "NAME", \
+      "commands with the same name are ranks of one job; for a launcher that kymo does not know") \
     X(TEXT, config_file, "config-file", "c", FOR_SELECTING | FOR_LISTING, "", "FILE", \
       "read settings from this file") \
     X(COUNT, sampling_freq, "sampling-freq", "f", FOR_RECORDING | COMMON, "250", "HZ", \
@@ -27,6 +29,8 @@
       "record the I/O of only these paths") \
     X(PATTERNS, path_exclude, "path-exclude", "", FOR_RECORDING, "", "REGEX", \
       "record no I/O of these paths") \
+    X(SWITCH, python_frames, "python-frames", "", FOR_RECORDING, "true", "", \
+      "put Python's frames into stacks, in the place of the interpreter's own") \
     X(SWITCH, python, "python", "", FOR_RECORDING | COMMON, "false", "", \
       "trace Python calls") \
     X(SWITCH, python_c_calls, "python-c-calls", "", FOR_RECORDING, "false", "", \
@@ -35,7 +39,7 @@
       "put each Python call's arguments on its slice") \
     X(SWITCH, python_lines, "python-lines", "", FOR_RECORDING, "false", "", \
       "put each Python function's file and line on its slices") \
-    X(TEXT, python_executable, "python-executable", "", FOR_RECORDING, "python3", "PROGRAM", \
+    X(TEXT, python_executable, "python-executable", "", FOR_LAUNCHING, "python3", "PROGRAM", \
       "the interpreter that kymo python runs") \
     X(CHOICE, locks, "locks", "", FOR_RECORDING, "waits", "off|waits|all", \
       "record waits for locks, or every call that takes or releases one") \
@@ -45,6 +49,8 @@
       "record OpenMP regions, tasks and barriers") \
     X(SWITCH, kokkos, "kokkos", "", FOR_RECORDING, "true", "", \
       "record Kokkos kernels, regions and allocations") \
+    X(SWITCH, torch, "torch", "", FOR_RECORDING, "true", "", \
+      "record PyTorch's operators, layers, ranges and collectives") \
     X(SWITCH, gpu, "gpu", "", FOR_RECORDING, "true", "", \
       "record OpenCL, CUDA and ROCm calls, kernels, copies and ranges") \
     X(SWITCH, gpu_hsa, "gpu-hsa", "", FOR_RECORDING, "false", "", \
@@ -58,7 +64,7 @@
     X(CHOICE, gpu_links, "gpu-links", "", FOR_RECORDING | FOR_EXPORTING | FOR_VIEWING, "correlation", "correlation|flows", \
       "how a Perfetto trace joins device work to calls; flows serves viewers before v55") \
     X(SWITCH, heap, "heap", "", FOR_RECORDING, "false", "", \
-      "count every allocation by its stack") \
+      "count allocations by their stacks, Python's too; under the overhead cap, a sample of them") \
     X(TEXT, metrics, "metrics", "", FOR_RECORDING, "", "LIST", \
       "read these for each region, traced call and sample: cpu, memory, faults, switches, io, network, all") \
     X(TEXT, counters, "counters", "", FOR_RECORDING, "", "LIST", \
@@ -111,6 +117,10 @@
       "what experiments speed up") \
     X(LIST, progress, "progress", "p", FOR_EXPERIMENTING | COMMON, "", "FUNCTION|FILE:LINE", \
       "count each time that the program gets there as a unit of work") \
+    X(LIST, try_first, "try-first", "", FOR_EXPERIMENTING, "", "FUNCTION|FILE:LINE", \
+      "try these before the busiest") \
+    X(TEXT, path_from, "path-from", "", FOR_EXPERIMENTING, "", "RUN", \
+      "try the critical path of this run first; by default, of the command's latest under kymo-output/") \
     X(TEXT, speedups, "speedups", "s", FOR_EXPERIMENTING | COMMON, "10,20,30,50,75", "LIST", \
       "the speed-ups to try, in percent") \
     X(SWITCH, end_to_end, "end-to-end", "e", FOR_EXPERIMENTING | COMMON, "false", "", \
@@ -123,6 +133,10 @@
       "the least length of an experiment") \
     X(CAP, overhead, "overhead", "", FOR_RECORDING | COMMON, "5", "PERCENT|off", \
       "cap on what tracing costs; off keeps every call") \
+    X(SIZE, detail_budget, "detail-budget", "", FOR_RECORDING, "2G", "SIZE|off", \
+      "disk for a node's timeline, at most a tenth of what is free; a long run keeps stretches") \
+    X(TIME, hang_after, "hang-after", "", FOR_RECORDING | COMMON, "300", "SECONDS|off", \
+      "say why the job is stuck after so long without progress") \
     X(SWITCH, summary_only, "summary-only", "", FOR_RECORDING, "false", "", \
       "keep totals but no timeline, so that the capture does not grow with time") \
     X(TIME, keep_last, "keep-last", "", FOR_RECORDING, "0", "SECONDS", \
@@ -145,7 +159,9 @@
       "files written beside the capture") \
     X(SIZE, export_budget, "export-budget", "", FOR_RECORDING, "16M", "BYTES", \
       "the size that such a file keeps to; 0 is no limit") \
-    X(SWITCH, discard_capture, "discard-capture", "", FOR_RECORDING, "false", "", \
+    X(SIZE, read_budget, "read-budget", "", FOR_RECORDING | FOR_REPORTING | FOR_VIEWING | FOR_COMPARING | FOR_QUERYING | FOR_SCALING, "32M", "SIZE|off", \
+      "how much of the timeline findings, waits and those files are made from; beyond it, from stretches") \
+    X(SWITCH, discard_capture, "discard-capture", "", FOR_LAUNCHING, "false", "", \
       "in a program that starts its own recorder, keep only exports that lie outside the run's folder") \
     X(CHOICE, sdlprof_log_type, "sdlprof-log-type", "", FOR_RECORDING | FOR_EXPORTING, "json", "json|pretty_print", \
       "the form of sdlprof's log") \
@@ -163,30 +179,38 @@
       "a default setting to build in") \
     X(TEXT, view, "view", "", FOR_REPORTING | FLAG_ONLY | COMMON, "", "VIEW", \
       "the table to print; by default the summary") \
-    X(TEXT, format, "format", "", FOR_REPORTING | FOR_WRITING | FOR_LISTING | FOR_COMPARING | FOR_QUERYING | FLAG_ONLY | COMMON, "", "FORMAT", \
+    X(TEXT, format, "format", "", FOR_REPORTING | FOR_STATUS | FOR_WRITING | FOR_LISTING | FOR_COMPARING | FOR_SCALING | FOR_QUERYING | FLAG_ONLY | COMMON, "", "FORMAT", \
       "the form of the output") \
-    X(CHOICE, per, "per", "", FOR_REPORTING | FLAG_ONLY | COMMON, "run", "run|process|thread", \
-      "what the rows are summed over") \
+    X(CHOICE, per, "per", "", FOR_REPORTING | FLAG_ONLY | COMMON, "run", "run|process|thread|site", \
+      "what the rows are summed over; site is for the view mpi") \
     X(SWITCH, bottom_up, "bottom-up", "", FOR_REPORTING | FLAG_ONLY | COMMON, "false", "", \
       "root the tree at the functions that spend the time") \
     X(PATTERNS, name, "name", "", FOR_REPORTING | FLAG_ONLY | COMMON, "", "REGEX", \
       "only rows with this name; in the tree, only paths through it") \
     X(LIST, process, "process", "", FOR_READING | FLAG_ONLY | COMMON, "", "PID|REGEX", \
       "only this process") \
+    X(LIST, rank, "rank", "", FOR_READING | FLAG_ONLY | COMMON, "", "RANKS", \
+      "only these ranks, such as 3 or 0-7,16") \
     X(LIST, thread, "thread", "", FOR_READING | FLAG_ONLY | COMMON, "", "TID|REGEX", \
       "only this thread") \
     X(TIME, from, "from", "", FOR_READING | FLAG_ONLY | COMMON, "0", "SECONDS", \
       "only what happened after this time, counted from the run's start") \
     X(TIME, to, "to", "", FOR_READING | FLAG_ONLY | COMMON, "0", "SECONDS", \
       "only what happened before this time") \
+    X(TEXT, steps, "steps", "", FOR_REPORTING | FOR_VIEWING | FOR_QUERYING | FLAG_ONLY, "", "NAME", \
+      "the region, traced function, progress point or collective that marks steps; by default kymo chooses") \
     X(TEXT, sort, "sort", "", FOR_REPORTING | FLAG_ONLY | COMMON, "", "COLUMN", \
       "sort by this column, largest first") \
     X(COUNT, top, "top", "", FOR_REPORTING | FLAG_ONLY | COMMON, "0", "ROWS", \
       "print only the first rows") \
-    X(SWITCH, all, "all", "", FOR_REPORTING | FOR_COMPARING | FLAG_ONLY | COMMON, "false", "", \
+    X(SWITCH, all, "all", "", FOR_REPORTING | FOR_STATUS | FOR_COMPARING | FOR_SCALING | FLAG_ONLY | COMMON, "false", "", \
       "in text, print the minor rows and columns too") \
     X(TEXT, fail_above, "fail-above", "", FOR_COMPARING | FLAG_ONLY | COMMON, "", "PERCENT", \
       "exit with 1 if the wall time or the CPU time grew by more than this") \
+    X(TEXT, sizes, "sizes", "", FOR_SCALING | FLAG_ONLY | COMMON, "", "LIST", \
+      "the size of each run, such as 1,2,4; by default its number of workers") \
+    X(SWITCH, weak, "weak", "", FOR_SCALING | FLAG_ONLY | COMMON, "false", "", \
+      "the problem grows with the size, so the ideal time stays the same") \
     X(COUNT, port, "port", "", FOR_VIEWING | FLAG_ONLY | COMMON, "0", "NUMBER", \
       "the port on 127.0.0.1; by default any free one") \
     X(SWITCH, list_counters, "list-counters", "", FOR_LISTING | FLAG_ONLY | COMMON, "false", "", \

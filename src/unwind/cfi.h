@@ -1,7 +1,7 @@
 // Runs the call frame instructions of an FDE, giving the rules that hold at an address.
 #pragma once
 #include "unwind/eh_frame.h"
-#include "unwind/registers_x86_64.h"
+#include "unwind/registers.h"
 
 enum rule_kind {
     RULE_SAME,
@@ -29,7 +29,7 @@ struct row {
     struct rule registers[REGISTER_COUNT];
 };
 
-#define CFI_MAX_REMEMBERED 4
+#define CFI_MAX_REMEMBERED 4 // compilers nest one; each costs a row on a signal handler's stack
 
 // Moves forward through one FDE.
 struct cfi_walk {
@@ -45,8 +45,9 @@ void cfi_begin(struct cfi_walk *walk, const struct fde *fde);
 // Makes `walk->row` the row of `address`, which may not lie before an earlier one.
 MUST_USE bool cfi_advance(struct cfi_walk *walk, uint64_t address);
 
-// Whether nothing but the return address is on the stack, as at a function's first instruction.
+// Whether the stack is as the call left it, as at a function's first instruction.
 static inline bool row_is_frameless(const struct row *row)
 {
-    return row->cfa.kind == RULE_REGISTER && row->cfa.base == REGISTER_SP && row->cfa.offset == 8;
+    return row->cfa.kind == RULE_REGISTER && row->cfa.base == REGISTER_SP &&
+           row->cfa.offset == CALL_PUSHED_BYTES;
 }

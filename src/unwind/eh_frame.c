@@ -45,14 +45,27 @@ uint64_t eh_frame_pointer(const struct eh_frame *tables, struct cursor *in, uint
     return value;
 }
 
-// The body of the CIE or FDE at `address`; empty at the end mark.
-static struct cursor entry_body(const struct eh_frame *tables, uint64_t address)
+// A CIE or an FDE.
+struct entry {
+    struct cursor body; // behind its id; empty at the end mark
+    uint64_t cie_address;
+    bool is_cie;
+};
+
+static struct entry entry_at(const struct eh_frame *tables, uint64_t address)
 {
     struct cursor in = eh_frame_cursor(tables, address);
     uint64_t size = cursor_fixed(&in, 4);
-    if (size == UINT32_MAX)
-        size = cursor_fixed(&in, 8);
-    return cursor_over(cursor_bytes(&in, size));
+    bool is_long = size == UINT32_MAX;
+    struct entry entry = {
+        .body = cursor_over(cursor_bytes(&in, is_long ? cursor_fixed(&in, 8) : size))};
+    if (!cursor_left(&entry.body))
+        return entry;
+    uint64_t place = address_of(tables, &entry.body),
+             id = cursor_fixed(&entry.body, is_long && tables->is_debug_frame ? 8 : 4);
+    entry.is_cie = tables->is_debug_frame ? id == (is_long ? UINT64_MAX : UINT32_MAX) : !id;
+    entry.cie_address = tables->is_debug_frame ? id : place - id;
+    return entry;
 }
 
 struct augmentation {
@@ -63,8 +76,9 @@ struct augmentation {
 static bool cie_parse(const struct eh_frame *tables, uint64_t address, struct fde *fde,
                       struct augmentation *augmentation)
 {
-    struct cursor in = entry_body(tables, address);
-    if (cursor_fixed(&in, 4) != 0)
+    struct entry entry = entry_at(tables, address);
+    struct cursor in = entry.body;
+    if (!entry.is_cie)
         return false;
     uint8_t version = cursor_u8(&in);
     const char *letters = cursor_string(&in);
@@ -77,7 +91,8 @@ static bool cie_parse(const struct eh_frame *tables, uint64_t address, struct fd
     else
         cursor_varint(&in);
 
-    *augmentation = (struct augmentation){*letters == 'z', EH_POINTER_OMITTED};
+    *augmentation =
+        (struct augmentation){.present = *letters == 'z', .lsda_encoding = EH_POINTER_OMITTED};
     if (*letters && !augmentation->present)
         return false;
     struct cursor data = cursor_over(augmentation->present ? cursor_sized(&in) : (struct bytes){0});
@@ -95,14 +110,13 @@ static bool cie_parse(const struct eh_frame *tables, uint64_t address, struct fd
     return !in.failed && !data.failed;
 }
 
-static bool fde_parse(const struct eh_frame *tables, struct cursor in, struct fde *fde)
+static bool fde_parse(const struct eh_frame *tables, struct entry entry, struct fde *fde)
 {
     *fde = (struct fde){0};
-    if (!cursor_left(&in))
-        return false;
-    uint64_t place = address_of(tables, &in), back_to_cie = cursor_fixed(&in, 4);
+    struct cursor in = entry.body;
     struct augmentation augmentation;
-    if (!back_to_cie || !cie_parse(tables, place - back_to_cie, fde, &augmentation))
+    if (!cursor_left(&in) || entry.is_cie ||
+        !cie_parse(tables, entry.cie_address, fde, &augmentation))
         return false;
     fde->start = eh_frame_pointer(tables, &in, fde->pointer_encoding);
     fde->end = fde->start + eh_frame_pointer(tables, &in, fde->pointer_encoding & FORMAT_MASK);
@@ -118,11 +132,11 @@ static bool fde_parse(const struct eh_frame *tables, struct cursor in, struct fd
 bool eh_frame_next(const struct eh_frame *tables, uint64_t *address, struct fde *fde)
 {
     for (;;) {
-        struct cursor body = entry_body(tables, *address);
-        if (!cursor_left(&body))
+        struct entry entry = entry_at(tables, *address);
+        if (!cursor_left(&entry.body))
             return false;
-        *address = address_of(tables, &body) + cursor_left(&body);
-        if (fde_parse(tables, body, fde))
+        *address = address_of(tables, &entry.body) + cursor_left(&entry.body);
+        if (fde_parse(tables, entry, fde))
             return true;
     }
 }
@@ -149,6 +163,13 @@ uint64_t eh_frame_start(const struct eh_frame *tables)
     return header_parse(tables, &pairs);
 }
 
+bool eh_frame_is_indexed(const struct eh_frame *tables)
+{
+    struct bytes pairs;
+    header_parse(tables, &pairs);
+    return pairs.size;
+}
+
 static uint64_t pair_field(const struct eh_frame *tables, struct bytes pairs, size_t pair,
                            size_t field)
 {
@@ -169,7 +190,6 @@ bool eh_frame_find(const struct eh_frame *tables, uint64_t pc, struct fde *fde)
         else
             high = middle;
     }
-    return low &&
-           fde_parse(tables, entry_body(tables, pair_field(tables, pairs, low - 1, 1)), fde) &&
+    return low && fde_parse(tables, entry_at(tables, pair_field(tables, pairs, low - 1, 1)), fde) &&
            pc >= fde->start && pc < fde->end;
 }

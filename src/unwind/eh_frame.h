@@ -1,4 +1,4 @@
-// Finds and parses the entries of .eh_frame. Every read stays inside `memory`.
+// Finds and parses the entries of .eh_frame and .debug_frame. Every read stays inside `memory`.
 #pragma once
 #include "bare/cursor.h"
 
@@ -7,6 +7,7 @@ struct eh_frame {
     struct bytes memory;
     uint64_t address;        // of `memory` in the program, or in the file's own numbering
     uint64_t header_address; // of .eh_frame_hdr; 0 if there is none
+    bool is_debug_frame;     // then `memory` is the section, and `address` is 0
 };
 
 // One address range, with what its CIE adds.
@@ -26,6 +27,8 @@ struct fde {
 struct cursor eh_frame_cursor(const struct eh_frame *tables, uint64_t address);
 uint64_t eh_frame_pointer(const struct eh_frame *tables, struct cursor *in, uint8_t encoding);
 
+// Only tables with an index can be searched.
+bool eh_frame_is_indexed(const struct eh_frame *tables);
 bool eh_frame_find(const struct eh_frame *tables, uint64_t pc, struct fde *fde);
 
 // Reads the first FDE at or after `*address`, and moves that on. False at the end of the section.

@@ -25,31 +25,31 @@ enum {
     OP_BREG31 = 0x8f,
 };
 
-struct machine {
-    struct cursor in; // its `failed` stands for every error
-    uint64_t stack[16];
+struct evaluator {
+    struct cursor in;   // its `failed` stands for every error
+    uint64_t stack[16]; // the expressions of real unwind rules need three or four
     unsigned depth;
 };
 
-static void push(struct machine *machine, uint64_t value)
+static void push(struct evaluator *evaluator, uint64_t value)
 {
-    if (machine->depth < COUNT_OF(machine->stack))
-        machine->stack[machine->depth++] = value;
+    if (evaluator->depth < COUNT_OF(evaluator->stack))
+        evaluator->stack[evaluator->depth++] = value;
     else
-        cursor_fail(&machine->in);
+        cursor_fail(&evaluator->in);
 }
 
-static uint64_t pop(struct machine *machine)
+static uint64_t pop(struct evaluator *evaluator)
 {
-    if (machine->depth)
-        return machine->stack[--machine->depth];
-    cursor_fail(&machine->in);
+    if (evaluator->depth)
+        return evaluator->stack[--evaluator->depth];
+    cursor_fail(&evaluator->in);
     return 0;
 }
 
-static uint64_t combine(struct machine *machine, uint8_t op)
+static uint64_t combine(struct evaluator *evaluator, uint8_t op)
 {
-    uint64_t right = pop(machine), left = pop(machine);
+    uint64_t right = pop(evaluator), left = pop(evaluator);
     switch (op) {
     case OP_AND:
         return left & right;
@@ -70,7 +70,7 @@ static uint64_t combine(struct machine *machine, uint8_t op)
     case OP_LT:
         return (int64_t)left < (int64_t)right;
     default:
-        cursor_fail(&machine->in);
+        cursor_fail(&evaluator->in);
         return 0;
     }
 }
@@ -78,10 +78,10 @@ static uint64_t combine(struct machine *machine, uint8_t op)
 bool expression_evaluate(struct bytes code, struct unwind_target *target,
                          const struct registers *registers, const uint64_t *first, uint64_t *result)
 {
-    struct machine machine = {.in = cursor_over(code)};
-    struct cursor *in = &machine.in;
+    struct evaluator evaluator = {.in = cursor_over(code)};
+    struct cursor *in = &evaluator.in;
     if (first)
-        push(&machine, *first);
+        push(&evaluator, *first);
 
     while (cursor_left(in)) {
         uint8_t op = cursor_u8(in);
@@ -98,23 +98,23 @@ bool expression_evaluate(struct bytes code, struct unwind_target *target,
             if (op & 1)
                 value = (uint64_t)sign_extend(value, 8 * size);
         } else if (op == OP_CONSTU || op == OP_PLUS_UCONST) {
-            value = cursor_varint(in) + (op == OP_CONSTU ? 0 : pop(&machine));
+            value = cursor_varint(in) + (op == OP_CONSTU ? 0 : pop(&evaluator));
         } else if (op == OP_CONSTS) {
             value = (uint64_t)cursor_signed_leb(in);
         } else if (op == OP_DEREF) {
-            if (!target_read(target, pop(&machine), &value))
+            if (!target_read(target, pop(&evaluator), &value))
                 return false;
         } else if (op == OP_DUP) {
-            value = pop(&machine);
-            push(&machine, value);
+            value = pop(&evaluator);
+            push(&evaluator, value);
         } else if (op == OP_DROP) {
-            pop(&machine);
+            pop(&evaluator);
             continue;
         } else {
-            value = combine(&machine, op);
+            value = combine(&evaluator, op);
         }
-        push(&machine, value);
+        push(&evaluator, value);
     }
-    *result = pop(&machine);
+    *result = pop(&evaluator);
     return !in->failed;
 }

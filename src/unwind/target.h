@@ -2,7 +2,8 @@
 // outside.
 #pragma once
 #include "unwind/eh_frame.h"
-#include "unwind/registers_x86_64.h"
+#include "unwind/registers.h"
+#include "unwind/rule_table.h"
 #include "wire/plan.h"
 
 struct unwind_module {
@@ -10,14 +11,23 @@ struct unwind_module {
     uint64_t bias;
     const struct plan *plan; // NULL if it has no trampolines
     uint64_t code_address;
+    const struct rule_table *extra_rules; // NULL if `tables` has all
 };
+
+static inline bool unwind_module_fde(const struct unwind_module *module, uint64_t pc,
+                                     struct fde *fde)
+{
+    const struct rule_table *extra = module ? LOAD(module->extra_rules) : NULL;
+    return module && (eh_frame_find(&module->tables, pc, fde) ||
+                      (extra && rule_table_find(extra, module->bias, pc, fde)));
+}
 
 // Remembers simple rules by address. Threads and signal handlers share it without a lock: an
 // entry that was torn by two writers fails its check. Zero it when a module goes away.
 struct unwind_cache {
     struct {
         uint64_t address_xor_rule, rule;
-    } entries[8192];
+    } entries[8192]; // 128 KiB: room for the return addresses that a large program samples
 };
 
 struct unwind_target {
@@ -26,7 +36,8 @@ struct unwind_target {
     // Must not fault, whatever the address.
     bool (*read)(struct unwind_target *target, uint64_t address, uint64_t *word);
     struct unwind_cache *cache;
-    uint64_t direct_low, direct_high; // this range is read without asking
+    uint64_t direct_low, direct_high; // this range is known to be readable, and skips `read`
+    uint64_t *stack_pointers;         // if set, it gets one for each address that is found
     uint64_t initial_sp;              // of the process, whose first frame has no unwind rules
 };
 

@@ -3,27 +3,26 @@
 #include "bare/hash.h"
 #include "unwind/cfi.h"
 #include "unwind/expression.h"
-
-enum step { STEP_CALLER, STEP_INTERRUPTED, STEP_OUTERMOST, STEP_FAILED };
+#include "unwind/walk.h"
 
 // Nearly every row packs into one word: the CFA as a register and an offset, and for each
 // preserved register the stack slot below the CFA that holds it, or 0.
 enum { BASE_BITS = 4, OFFSET_BITS = 24, SLOT_BITS = 6, SLOTS_SHIFT = BASE_BITS + OFFSET_BITS };
+#define PACKED_SLOTS ((64 - SLOTS_SHIFT) / SLOT_BITS)
 #define PACKED_NONE UINT64_C(0)
 #define PACKED_OUTERMOST UINT64_MAX
-
-#define MAX_FRAME_BYTES MIB // a frame pointer further away than this is junk
 
 static const uint8_t preserved[] = {REGISTERS_PRESERVED};
 
 static uint64_t row_pack(const struct row *row)
 {
-    const struct rule *return_address = &row->registers[REGISTER_PC];
+    const struct rule *return_address = &row->registers[REGISTER_RETURN_ADDRESS];
     if (return_address->kind == RULE_UNDEFINED)
         return PACKED_OUTERMOST;
     if (row->cfa.kind != RULE_REGISTER || row->cfa.base >> BASE_BITS || row->cfa.offset <= 0 ||
         row->cfa.offset >= (1 << OFFSET_BITS) - 1 || return_address->kind != RULE_AT_OFFSET ||
-        return_address->offset != -8 || row->registers[REGISTER_SP].kind != RULE_SAME)
+        return_address->offset != -RETURN_ADDRESS_SLOT_BYTES ||
+        row->registers[REGISTER_SP].kind != RULE_SAME)
         return PACKED_NONE;
 
     uint64_t packed = row->cfa.base | (uint64_t)row->cfa.offset << BASE_BITS;
@@ -31,8 +30,8 @@ static uint64_t row_pack(const struct row *row)
         const struct rule *rule = &row->registers[preserved[i]];
         if (rule->kind == RULE_SAME)
             continue;
-        if (rule->kind != RULE_AT_OFFSET || rule->offset >= 0 || rule->offset % 8 ||
-            rule->offset <= -8 * (INT64_C(1) << SLOT_BITS))
+        if (i >= PACKED_SLOTS || rule->kind != RULE_AT_OFFSET || rule->offset >= 0 ||
+            rule->offset % 8 || rule->offset <= -8 * (INT64_C(1) << SLOT_BITS))
             return PACKED_NONE;
         packed |= (uint64_t)(-rule->offset / 8) << (SLOTS_SHIFT + i * SLOT_BITS);
     }
@@ -42,18 +41,18 @@ static uint64_t row_pack(const struct row *row)
 static ALWAYS_INLINE void mark_saved(struct registers *registers, unsigned number, uint64_t address)
 {
     registers->value[number] = address;
-    registers->known |= 1u << number;
-    registers->on_stack |= 1u << number;
+    registers->known |= REGISTER_BIT(number);
+    registers->on_stack |= REGISTER_BIT(number);
 }
 
 static ALWAYS_INLINE enum step return_to(struct unwind_target *target, struct registers *registers,
                                          uint64_t cfa)
 {
     if (cfa <= registers->value[REGISTER_SP] ||
-        !target_read(target, cfa - 8, &registers->value[REGISTER_PC]))
+        !target_read(target, cfa - RETURN_ADDRESS_SLOT_BYTES, &registers->value[REGISTER_PC]))
         return STEP_FAILED;
     registers->value[REGISTER_SP] = cfa;
-    registers->known &= REGISTERS_PRESERVED_MASK | 1u << REGISTER_SP | 1u << REGISTER_PC;
+    registers->known &= REGISTERS_OF_CALLER;
     return STEP_CALLER;
 }
 
@@ -104,42 +103,37 @@ static bool step_row(struct unwind_target *target, struct registers *registers,
         return false;
     struct registers caller = *registers;
     caller.value[REGISTER_SP] = cfa;
-    caller.known = (caller.known & REGISTERS_PRESERVED_MASK) | 1u << REGISTER_SP;
+    caller.known = (caller.known & REGISTERS_PRESERVED_MASK) | REGISTER_BIT(REGISTER_SP);
     for (unsigned i = 0; i < REGISTER_COUNT; i++) {
         const struct rule *rule = &row->registers[i];
         if (rule->kind == RULE_SAME)
             continue;
-        caller.known &= ~(1u << i);
-        caller.on_stack &= ~(1u << i);
+        caller.known &= ~(REGISTER_BIT(i));
+        caller.on_stack &= ~(REGISTER_BIT(i));
         if (!rule_evaluate(rule, target, registers, &cfa, &caller.value[i]))
             continue;
-        caller.known |= 1u << i;
+        caller.known |= REGISTER_BIT(i);
         if (rule->kind == RULE_AT_OFFSET || rule->kind == RULE_AT_EXPRESSION)
-            caller.on_stack |= 1u << i;
+            caller.on_stack |= REGISTER_BIT(i);
     }
 
     uint64_t pc, sp;
-    if (!target_register(target, &caller, REGISTER_PC, &pc) ||
+    if (!target_register(target, &caller, REGISTER_RETURN_ADDRESS, &pc) ||
         !target_register(target, &caller, REGISTER_SP, &sp))
         return false;
     caller.value[REGISTER_PC] = pc;
     caller.value[REGISTER_SP] = sp;
-    caller.on_stack &= ~(1u << REGISTER_PC | 1u << REGISTER_SP);
+    caller.on_stack &= ~(REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP));
     *registers = caller;
     return true;
 }
 
-static enum step step_without_rules(struct unwind_target *target, struct registers *registers)
+// The entry code has no rules, and moves the stack pointer only to align it.
+static bool is_initial_frame(const struct unwind_target *target, const struct registers *registers)
 {
-    uint64_t sp = registers->value[REGISTER_SP], frame;
-    if (target->initial_sp && sp + 16 >= target->initial_sp && sp <= target->initial_sp + 16)
-        return STEP_OUTERMOST;
-    if (!target_register(target, registers, REGISTER_FP, &frame) || frame < sp ||
-        frame - sp > MAX_FRAME_BYTES || frame % 8)
-        return STEP_FAILED;
-    registers->known &= ~REGISTERS_PRESERVED_MASK;
-    mark_saved(registers, REGISTER_FP, frame);
-    return return_to(target, registers, frame + 16);
+    uint64_t sp = registers->value[REGISTER_SP];
+    return target->initial_sp && sp + STACK_ALIGNMENT >= target->initial_sp &&
+           sp <= target->initial_sp + STACK_ALIGNMENT;
 }
 
 static size_t cache_index(const struct unwind_cache *cache, uint64_t address)
@@ -161,8 +155,8 @@ static NOINLINE enum step step_uncached(struct unwind_target *target, struct reg
     }
 
     struct fde fde;
-    if (!module || !eh_frame_find(&module->tables, *address, &fde))
-        return step_without_rules(target, registers);
+    if (!unwind_module_fde(module, *address, &fde))
+        return is_initial_frame(target, registers) ? STEP_OUTERMOST : STEP_NO_RULES;
     struct cfi_walk walk;
     cfi_begin(&walk, &fde);
     if (!cfi_advance(&walk, *address))
@@ -180,13 +174,14 @@ static NOINLINE enum step step_uncached(struct unwind_target *target, struct reg
     return step_packed(target, registers, packed);
 }
 
-struct unwound unwind_stack(struct unwind_target *target, struct registers *registers,
-                            uint64_t *addresses, size_t capacity)
+enum step follow_rules(struct walk *walk, struct registers *registers, enum step step)
 {
-    struct unwound result = {0};
-    enum step step = STEP_INTERRUPTED;
-    while (result.count < capacity) {
-        uint64_t *address = &addresses[result.count++];
+    struct unwind_target *target = walk->target;
+    size_t count = walk->result.count;
+    while (step <= STEP_INTERRUPTED && count < walk->capacity && registers->value[REGISTER_PC]) {
+        if (target->stack_pointers)
+            target->stack_pointers[count] = registers->value[REGISTER_SP];
+        uint64_t *address = &walk->addresses[count++];
         *address = registers->value[REGISTER_PC] - (step == STEP_CALLER);
 
         size_t index = cache_index(target->cache, *address);
@@ -194,14 +189,33 @@ struct unwound unwind_stack(struct unwind_target *target, struct registers *regi
         if (packed && (LOAD(target->cache->entries[index].address_xor_rule) ^ packed) == *address)
             step = step_packed(target, registers, packed);
         else
-            step = step_uncached(target, registers, address, &result.in_probe);
-
-        if (step == STEP_FAILED)
-            break;
-        if (step == STEP_OUTERMOST || !registers->value[REGISTER_PC]) {
-            result.complete = true;
-            break;
-        }
+            step = step_uncached(target, registers, address, &walk->result.in_probe);
     }
-    return result;
+    walk->result.count = count;
+    return step;
+}
+
+struct unwound unwind_stack(struct unwind_target *target, struct registers *registers,
+                            uint64_t *addresses, size_t capacity)
+{
+    struct walk walk = {.target = target, .addresses = addresses, .capacity = capacity};
+    enum step step = STEP_INTERRUPTED;
+    size_t chained_count = 0; // the count of frames when a frame pointer was last followed
+    while ((step = follow_rules(&walk, registers, step)) == STEP_NO_RULES &&
+           walk.result.count < capacity) {
+        uint64_t sp = registers->value[REGISTER_SP], frame;
+        if (!target_register(target, registers, REGISTER_FP, &frame))
+            frame = 0;
+        if (finish_by_search(&walk, sp, frame, walk.result.count == chained_count))
+            return walk.result;
+        if (!may_be_frame(frame, sp))
+            break;
+        registers->known &= ~REGISTERS_PRESERVED_MASK;
+        mark_saved(registers, REGISTER_FP, frame);
+        step = return_to(target, registers, frame + sizeof(struct frame_record));
+        chained_count = walk.result.count + 1;
+    }
+    walk.result.complete =
+        step == STEP_OUTERMOST || (step <= STEP_INTERRUPTED && !registers->value[REGISTER_PC]);
+    return walk.result;
 }

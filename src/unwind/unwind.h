@@ -1,12 +1,12 @@
-// Walks a stack by its call frame information, and by frame pointers through code that has none.
-// It takes no lock, allocates nothing and needs about 3 KiB of stack, so a signal handler may call
-// it.
+// Walks a stack by its call frame information, and through code that has none by frame pointers
+// or by searching for the return address. It takes no lock, allocates nothing and needs about 3 KiB
+// of stack, so a signal handler may call it.
 #pragma once
 #include "unwind/target.h"
 
 struct unwound {
     size_t count;
-    bool complete; // the walk ended at the thread's first frame
+    bool complete; // it reached the thread's first frame, and no frame is known to be missing
     bool in_probe;
 };
 

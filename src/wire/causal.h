@@ -1,11 +1,12 @@
-// What all processes of a job share during causal profiling. It follows the job page.
+// What all processes of a job share during causal profiling. It follows the control page.
 //
 // To see what speeding up some code would gain, all else is slowed down by as much whenever that
 // code runs. A thread's *virtual* time is the real time less the delays that it has had.
 #pragma once
-#include "bare/cpu_x86_64.h"
-#include "wire/arena.h"
+#include "arch/cpu.h"
+#include "wire/wakes.h"
 
+// Both bound the size of the shared memory, which every process maps.
 #define MAX_POINTS 256u
 #define MAX_SELECTED_RANGES 2048u
 
@@ -42,6 +43,8 @@ struct causal_page {
     uint64_t delay_ticks;  // that every thread must have had
     uint64_t stream_ticks; // when some thread last used a pipe or a socket
     uint64_t waits;        // in which a thread slept until another woke it
+    uint64_t exit_ticks;   // the virtual time at which the command, or the last rank, exited
+    int32_t root_pid;      // the command's; 0 for ranks
     uint64_t selected_samples, points_refused;
     __attribute__((aligned(CPU_CACHE_LINE_BYTES))) uint32_t speedup_pct;
     uint32_t selection; // changes with the ranges
@@ -51,4 +54,9 @@ struct causal_page {
     struct progress_point points[MAX_POINTS];
 };
 
-#define JOB_BYTES(is_causal) (CPU_PAGE_BYTES + ((is_causal) ? sizeof(struct causal_page) : 0))
+// The shared memory begins with struct control_page. Then come either wake tables or this page:
+// waits are not recorded during experiments.
+#define CAUSAL_PAGE_OFFSET (4 * KIB)
+#define WAKE_TABLES_OFFSET CAUSAL_PAGE_OFFSET
+#define CONTROL_BYTES(is_causal) \
+    (CAUSAL_PAGE_OFFSET + ((is_causal) ? sizeof(struct causal_page) : sizeof(struct wake_tables)))

@@ -1,7 +1,5 @@
 #include "wire/plan.h"
 
-#include "bare/cpu_x86_64.h"
-
 static bool parts_fit(const struct plan *plan, size_t size)
 {
     if (size < sizeof *plan || plan->size > size)
@@ -20,16 +18,16 @@ bool plan_is_sound(const struct plan *plan, size_t size)
         return false;
     uint64_t code_size = plan_count(plan, PLAN_CODE);
     bool sound = code_size >= PLAN_SLOTS * sizeof(uint64_t) &&
-                 plan->parts[PLAN_CODE].offset % CPU_PAGE_BYTES == 0;
+                 plan->parts[PLAN_CODE].offset % PLAN_CODE_ALIGNMENT == 0;
 
     const uint32_t *fixups = plan_items(plan, PLAN_FIXUPS);
     for (uint32_t i = 0; i < plan_count(plan, PLAN_FIXUPS); i++)
-        sound &= fixups[i] + sizeof(int32_t) <= code_size;
+        sound &= fixups[i] + DISPLACEMENT_BYTES <= code_size;
 
     const struct plan_site *sites = plan_items(plan, PLAN_SITES);
     for (uint32_t i = 0; i < plan_count(plan, PLAN_SITES); i++)
-        sound &= sites[i].size <= PLAN_SITE_MAX_BYTES &&
-                 (!sites[i].ends_in_distance || sites[i].size >= 4) &&
+        sound &= sites[i].size <= PATCH_SITE_MAX_BYTES &&
+                 (!sites[i].ends_in_displacement || sites[i].size >= DISPLACEMENT_BYTES) &&
                  sites[i].address >= plan->sites_start &&
                  sites[i].size <= excess(plan->sites_end, sites[i].address);
 
@@ -41,7 +39,7 @@ bool plan_is_sound(const struct plan *plan, size_t size)
     const struct plan_probe *probes = plan_items(plan, PLAN_PROBES);
     for (uint32_t i = 0; i < plan_count(plan, PLAN_PROBES); i++)
         sound &= (uint64_t)probes[i].switch_offset + probes[i].size <= code_size &&
-                 probes[i].tag_distance + sizeof(uint32_t) <= probes[i].size;
+                 probes[i].tag_offset + sizeof(uint32_t) <= probes[i].size;
 
     const struct plan_unit *units = plan_items(plan, PLAN_UNITS);
     for (uint32_t i = 0; i < plan_count(plan, PLAN_UNITS); i++)

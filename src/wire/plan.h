@@ -2,37 +2,39 @@
 //
 // The planner assumes that the trampolines (`code`) will lie at `code_address` among the module's
 // own addresses, as they do in a rewritten file. In memory they land elsewhere, and the agent
-// corrects each 32-bit distance between the two: the `fixups` in the code, and one in each site.
+// corrects each displacement between the two: the `fixups` in the code, and one in each site.
 //
 // A plan is one run of bytes, whose code starts on a page boundary and is run where it lies.
 // Rewritten files embed it, so a change to this layout needs a new NOTE_PLAN type.
 #pragma once
+#include "arch/cpu.h"
+#include "arch/patching.h"
 #include "bare/compiler.h"
-#include "bare/cpu_x86_64.h"
 
 // Types of the ELF notes named "kymo". Type 1 belongs to kymo/user.h.
 #define NOTE_OWNER "kymo"
 enum {
-    NOTE_PLAN = 2,      // the 32-bit distance from the note's content to the built-in plan
-    NOTE_SETTINGS = 3,  // defaults, in the form of a config file
-    NOTE_CATALOGUE = 4, // what the plan's probes stand for; not loaded
-    NOTE_RECORDER = 5,  // in kymo itself
+    NOTE_PLAN = 2,        // the 32-bit distance from the note's content to the built-in plan
+    NOTE_SETTINGS = 3,    // defaults, in the form of a config file
+    NOTE_PROBE_TABLE = 4, // what the plan's probes stand for; not loaded
+    NOTE_RECORDER = 5,    // in kymo itself
 };
 
-#define PLAN_SITE_MAX_BYTES 7
+#define PLAN_CODE_ALIGNMENT CPU_MAX_PAGE_BYTES
 
 // Bytes of the module that are overwritten.
 struct plan_site {
     uint64_t address;
     uint8_t size;
-    uint8_t ends_in_distance; // its last four bytes point into the code
-    uint8_t before[PLAN_SITE_MAX_BYTES], after[PLAN_SITE_MAX_BYTES];
+    uint8_t ends_in_displacement; // its last bytes are a displacement into the code
+    uint8_t before[PATCH_SITE_MAX_BYTES], after[PATCH_SITE_MAX_BYTES];
 };
 
-// Whether one store can change it, so that a running thread sees the old bytes or the new ones.
-static inline bool plan_site_is_atomic(uint64_t address, unsigned size)
+// For trampolines that have moved by `amount`.
+static inline void plan_site_shift(struct plan_site *site, int64_t amount)
 {
-    return address % CPU_CACHE_LINE_BYTES + size <= CPU_CACHE_LINE_BYTES;
+    if (site->ends_in_displacement)
+        code_add_to_displacement(site->after + site->size - DISPLACEMENT_BYTES, amount);
 }
 
 // From `code_offset` on, a stack walk continues as if at `address`, with `stack_bytes` popped.
@@ -53,11 +55,11 @@ struct plan_hook {
     uint32_t unused;
 };
 
-// A probe begins with a two-byte jump over itself, which the agent replaces to switch it on.
+// A probe begins with a jump over itself, which the agent replaces to switch it on.
 struct plan_probe {
     uint32_t switch_offset;
     uint8_t size;
-    uint8_t tag_distance; // from the switch to the 32 bits that hold its record's tag
+    uint8_t tag_offset; // from the switch to the field that holds its record's tag
     uint16_t unused;
 };
 

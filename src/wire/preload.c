@@ -8,13 +8,15 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "arch/abi.h"
 #include "bare/sys.h"
 
 #define LOADER_VARIABLE "LD_PRELOAD="
 #define SANITIZER_VARIABLE "ASAN_OPTIONS="
 #define SANITIZER_OPTIONS SANITIZER_VARIABLE "verify_asan_link_order=0:"
-// Makes the number of our variables even: see preload_env_remove.
-#define FILLER_VARIABLE "KYMO_AGENT_FILLER="
+// It is set even if empty, since the number of our variables must be even: see preload_env_remove.
+#define FILTERS_VARIABLE "KYMO_AGENT_SECCOMP="
+#define MAX_VARIABLE_BYTES (128 * KIB) // the kernel's limit
 
 enum { LEADING_VARIABLES = 3, OUR_VARIABLES = 4, MAX_INTERPRETER_DEPTH = 5, HEAD_BYTES = 256 };
 
@@ -31,23 +33,43 @@ static bool gains_privileges(int fd, const struct stat *file)
            (honoured && uid != 0 && SYS(fgetxattr, fd, "security.capability") > 0);
 }
 
+static bool is_loader(const char *path)
+{
+    const char *name = text_base_name(path);
+    return text_after(name, "ld-linux") || text_after(name, "ld-2.") || text_equal(name, "ld.so");
+}
+
+static bool needs_libraries(int fd, const Elf64_Phdr *dynamic)
+{
+    Elf64_Dyn entries[8] = {0};
+    for (uint64_t at = 0; at < dynamic->p_filesz; at += sizeof entries) {
+        if (SYS(pread64, fd, entries, sizeof entries, dynamic->p_offset + at) <= 0)
+            break;
+        for (size_t i = 0; i < COUNT_OF(entries); i++)
+            if (entries[i].d_tag == DT_NEEDED || entries[i].d_tag == DT_NULL)
+                return entries[i].d_tag == DT_NEEDED;
+    }
+    return false;
+}
+
+// A program that has the loader only relocate it, as Go's may, runs its threads without libc.
 static enum loadable check_elf(int fd, const Elf64_Ehdr *header, const char *path)
 {
-    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != EM_X86_64)
+    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != ABI_ELF_MACHINE)
         return LOADABLE_OTHER_MACHINE;
-    for (unsigned i = 0; i < header->e_phnum; i++) {
+    char loader[HEAD_BYTES] = {0};
+    bool has_libraries = false;
+    for (unsigned i = 0; i < header->e_phnum && !(*loader && has_libraries); i++) {
         Elf64_Phdr segment = {0};
         SYS(pread64, fd, &segment, sizeof segment, header->e_phoff + i * sizeof segment);
-        if (segment.p_type != PT_INTERP)
-            continue;
-        char loader[HEAD_BYTES] = {0};
-        SYS(pread64, fd, loader, MIN(segment.p_filesz, sizeof loader - 1), segment.p_offset);
-        return text_after(text_base_name(loader), "ld-musl") ? LOADABLE_OTHER_LIBC : LOADABLE;
+        if (segment.p_type == PT_INTERP)
+            SYS(pread64, fd, loader, MIN(segment.p_filesz, sizeof loader - 1), segment.p_offset);
+        if (segment.p_type == PT_DYNAMIC)
+            has_libraries = needs_libraries(fd, &segment);
     }
-    const char *name = text_base_name(path);
-    bool is_loader =
-        text_after(name, "ld-linux") || text_after(name, "ld-2.") || text_equal(name, "ld.so");
-    return is_loader ? LOADABLE : LOADABLE_STATIC;
+    if (text_after(text_base_name(loader), "ld-musl"))
+        return LOADABLE_OTHER_LIBC;
+    return (*loader && has_libraries) || is_loader(path) ? LOADABLE : LOADABLE_STATIC;
 }
 
 static void copy_interpreter(const char *line, char *path)
@@ -78,8 +100,21 @@ static bool can_preload(const char *path)
     return SYS(faccessat, AT_FDCWD, path, R_OK) == 0;
 }
 
+// The calls of this file, and those that the agent cannot start without.
+static bool sandbox_allows_agent(void)
+{
+    return LIKELY(!seccomp_of_thread()) ||
+           (sizeof FILTERS_VARIABLE + seccomp_text_bytes() <= MAX_VARIABLE_BYTES &&
+            SYS_REQUIRE(newfstatat, AT_FDCWD) && SYS_REQUIRE(openat, AT_FDCWD) &&
+            SYS_REQUIRE(pread64) && SYS_REQUIRE(faccessat, AT_FDCWD) && SYS_REQUIRE(getuid) &&
+            SYS_REQUIRE(geteuid) && SYS_REQUIRE(getgid) && SYS_REQUIRE(getegid) &&
+            SYS_REQUIRE(madvise, 0, 0, MADV_WIPEONFORK) && session_is_allowed());
+}
+
 enum loadable preload_check(int dir_fd, const char *path, const char *agent_path)
 {
+    if (!sandbox_allows_agent())
+        return LOADABLE_SANDBOXED;
     char interpreter[HEAD_BYTES];
     for (int depth = 0; depth < MAX_INTERPRETER_DEPTH; depth++) {
         struct stat file = {0};
@@ -121,6 +156,25 @@ const char *preload_find(char *const *env, const char *name)
     return value;
 }
 
+bool preload_is_listed(const char *path, char *const *arguments, char *const *env)
+{
+    if (preload_find(env, "LD_TRACE_LOADED_OBJECTS="))
+        return true;
+    if (!is_loader(path) || !arguments || !*arguments)
+        return false;
+    if (!arguments[1])
+        return true;
+    // The loader's options have one value at most, so two other words in a row are the program's.
+    for (char *const *word = arguments + 1; *word; word++) {
+        if (text_after(*word, "--list") || text_equal(*word, "--verify") ||
+            text_equal(*word, "--version"))
+            return true;
+        if (**word != '-' && (word == arguments + 1 || *word[-1] != '-'))
+            break;
+    }
+    return false;
+}
+
 static size_t env_count(char *const *env)
 {
     size_t count = 0;
@@ -138,20 +192,21 @@ static const char *value_or_empty(char *const *env, const char *name)
 size_t preload_env_bytes(char *const *env, const char *agent_path)
 {
     return (env_count(env) + OUR_VARIABLES + 1) * sizeof(char *) + sizeof SANITIZER_OPTIONS +
-           text_length(value_or_empty(env, SANITIZER_VARIABLE)) + sizeof PRELOAD_TICKET_VARIABLE +
-           sizeof(struct ticket) + sizeof FILLER_VARIABLE + sizeof LOADER_VARIABLE +
-           text_length(value_or_empty(env, LOADER_VARIABLE)) + 1 + text_length(agent_path);
+           text_length(value_or_empty(env, SANITIZER_VARIABLE)) + sizeof PRELOAD_ENDPOINT_VARIABLE +
+           sizeof(struct endpoint) + sizeof FILTERS_VARIABLE + seccomp_text_bytes() +
+           sizeof LOADER_VARIABLE + text_length(value_or_empty(env, LOADER_VARIABLE)) + 1 +
+           text_length(agent_path);
 }
 
 char **preload_env_build(void *memory, char *const *env, const char *agent_path,
-                         const struct ticket *ticket)
+                         const struct endpoint *endpoint)
 {
     size_t count = env_count(env);
     const char *preloads = value_or_empty(env, LOADER_VARIABLE);
     const char *ours[OUR_VARIABLES][4] = {
         {SANITIZER_OPTIONS, value_or_empty(env, SANITIZER_VARIABLE)},
-        {PRELOAD_TICKET_VARIABLE, (const char *)ticket},
-        {FILLER_VARIABLE},
+        {PRELOAD_ENDPOINT_VARIABLE, (const char *)endpoint},
+        {FILTERS_VARIABLE},
         {LOADER_VARIABLE, preloads, *preloads ? ":" : "", agent_path},
     };
 
@@ -162,6 +217,8 @@ char **preload_env_build(void *memory, char *const *env, const char *agent_path,
         result[i < LEADING_VARIABLES ? i : count + i] = text;
         for (size_t part = 0; part < COUNT_OF(ours[i]) && ours[i][part]; part++)
             text = text_append(text, limit, ours[i][part]);
+        if (text_equal(ours[i][0], FILTERS_VARIABLE))
+            text = seccomp_write_text(text);
     }
     for (size_t i = 0; i < count; i++)
         result[LEADING_VARIABLES + i] = env[i];
@@ -169,17 +226,18 @@ char **preload_env_build(void *memory, char *const *env, const char *agent_path,
     return result;
 }
 
-bool preload_env_remove(char **env, struct ticket *ticket)
+bool preload_env_remove(char **env, struct endpoint *endpoint)
 {
-    const char *text = preload_find(env, PRELOAD_TICKET_VARIABLE);
-    if (!text || text_length(text) != offsetof(struct ticket, terminator))
+    const char *text = preload_find(env, PRELOAD_ENDPOINT_VARIABLE);
+    if (!text || text_length(text) != offsetof(struct endpoint, terminator))
         return false;
-    text_append((char *)ticket, (char *)(ticket + 1), text);
+    text_append((char *)endpoint, (char *)(endpoint + 1), text);
+    seccomp_set_thread(seccomp_read_text(value_or_empty(env, FILTERS_VARIABLE)));
 
     // A program that we could not enter may have passed the variables on in another order.
     size_t count = env_count(env);
     if (count < OUR_VARIABLES || !text_after(env[0], SANITIZER_OPTIONS) ||
-        !text_after(env[2], FILLER_VARIABLE) || !text_after(env[count - 1], LOADER_VARIABLE))
+        !text_after(env[2], FILTERS_VARIABLE) || !text_after(env[count - 1], LOADER_VARIABLE))
         return true;
 
     size_t kept = count - OUR_VARIABLES;

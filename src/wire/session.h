@@ -1,14 +1,17 @@
 // How an agent joins a recorder, and what they ask of each other afterwards.
 //
-// The agent connects to an abstract socket, sends a hello, receives a welcome with two descriptors
-// (its arena and the job page), maps them and closes all three. All later talk is in the arena.
+// The agent connects to an abstract socket, sends a handshake, receives a reply with two
+// descriptors (its arena and the control page), maps them and closes all three. All later messages
+// go through the arena.
 #pragma once
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "bare/seccomp.h"
 #include "bare/text.h"
 #include "wire/arena.h"
 #include "wire/counter.h"
+#include "wire/tables.h"
 
 // Agent and recorder come from one build; this only catches a mixed installation.
 #define SESSION_VERSION 1u
@@ -18,36 +21,41 @@
 
 // The socket's name, a token and the recorder's user, as one string. Any user can list the name;
 // the token admits processes that changed their user.
-struct ticket {
+struct endpoint {
     char name[SESSION_NAME_BYTES];
     char token[SESSION_TOKEN_BYTES];
     char owner[8];
     char terminator;
 };
 
-MUST_USE bool ticket_create(struct ticket *ticket);
-uint32_t ticket_owner(const struct ticket *ticket);
+MUST_USE bool endpoint_create(struct endpoint *endpoint);
+uint32_t endpoint_owner(const struct endpoint *endpoint);
 
 // A descriptor, or a negated error number.
-int session_listen(const struct ticket *ticket);
+int session_listen(const struct endpoint *endpoint);
 int session_connect(const char name[SESSION_NAME_BYTES], uint64_t timeout_ns);
 
-// An agent that finds no recorder runs `kymo COMMAND`, with the ticket on its standard input.
+// Whether the thread's seccomp filters allow the calls that joining takes.
+bool session_is_allowed(void);
+
+// An agent that finds no recorder runs `kymo COMMAND`, with the endpoint on its standard input.
 #define STANDALONE_COMMAND "record-standalone"
 #define STANDALONE_LISTENER_FD 3
 
-enum hello_kind {
-    HELLO_EXEC,
-    HELLO_FORK,
-    HELLO_ATTACH,
+enum handshake_kind {
+    HANDSHAKE_EXEC,
+    HANDSHAKE_FORK,
+    HANDSHAKE_ATTACH,
     // These come from other kymo commands of the same user.
-    HELLO_FLUSH,
-    HELLO_MEMBER,   // pid: its rank. It gets the ticket, and goes on with the next two
-    MEMBER_STARTED, // pid and command: a program without the agent. parent_pid: why
-    MEMBER_ENDED,
+    HANDSHAKE_FLUSH,
+    HANDSHAKE_RANK,    // pid: its rank. parent_pid: how many ranks. The next two may follow
+    RANK_STARTED,      // pid and command: a program without the agent. parent_pid: why
+    RANK_ENDED,        // pid: its program. parent_pid: the status that wait() gave
+    HANDSHAKE_ASK_PID, // answered with a byte if its pid is a process of the run, or just was
+    HANDSHAKE_CANCEL,  // the program is being sent a signal that asks it to end
 };
 
-struct hello {
+struct handshake {
     uint32_t version;
     uint32_t kind;
     int32_t pid, parent_pid; // in the process's own namespace
@@ -56,7 +64,7 @@ struct hello {
     char command[1024]; // arguments, each ended by a zero
 };
 
-// In the order in which the setting lists them.
+// The bits of agent_options.metrics, in the order in which --metrics lists them.
 enum {
     METRICS_CPU = 1,
     METRICS_MEMORY = 2,
@@ -89,41 +97,59 @@ struct agent_options {
     bool start_stopped;
     bool follow_children;
     bool lock_waits, lock_calls, mpi, openmp, kokkos, heap, io;
+    bool torch;
     bool gpu, gpu_hsa, offers_tools;
     char gpu_counters[512];
     bool causal;
     bool hooks_locks, passes_every_lock; // for the sources above, or for delays
-    bool python, python_c_calls, python_arguments, python_lines;
-    bool meters_regions; // there are metrics or counters
+    bool python_frames, python, python_c_calls, python_arguments, python_lines;
+    bool has_metrics; // there are metrics or counters
     uint32_t metrics, counter_count;
     struct counter_choice counters[MAX_COUNTERS];
     struct counter_choice trigger; // with `use_perf`; it has no name if it is the CPU clock
-    uint64_t trigger_period;
+    uint64_t trigger_period;       // 0: no thread may use a perf event
     char python_filters[2048]; // each an enum filter_kind, a pattern and a zero; then another zero
 };
 
-struct welcome {
+struct handshake_reply {
     uint64_t arena_bytes;
+    int32_t pid; // in the recorder's namespace
     struct agent_options options;
 };
 
-// One page, shared by all processes of the job.
-struct job_page {
-    // A robust mutex that the recorder holds. The kernel marks its first word when that dies.
+enum pause_state { NOT_PAUSED, PAUSED_FOR_NOW, PAUSED_FOR_GOOD };
+
+// So many MPI calls of each thread are kept after recording stops. Ranks that were waiting then
+// wait for one of these, unless the late rank is very far behind.
+#define MPI_CALLS_AFTER_WINDOW 256
+
+// One page, shared by the recorder and all of its processes.
+struct control_page {
+    // A robust mutex that the recorder holds. The kernel marks its first word when the
+    // recorder dies.
     union {
         uint32_t word;
         uint64_t space[8];
     } alive;
-    uint32_t heartbeat;
-    uint32_t gave_up_at; // the heartbeat at which a child last waited for its welcome in vain
-    uint32_t doorbell;   // futex: whoever changes it from 0 to 1 wakes the recorder
-    uint32_t paused;     // outside the collection windows
+    // Counts renamed files. Every call on a descriptor reads it, so it has a cache line to itself.
+    uint32_t renames, renames_padding[15];
+    uint32_t heartbeat;  // grows while the recorder makes progress
+    uint32_t gave_up_at; // the heartbeat at which a child last timed out in its handshake
+    uint32_t wakeup;     // futex: whoever changes it from 0 to 1 wakes the recorder
+    uint32_t paused;     // enum pause_state
+    // In this time MPI calls are only tallied, to keep the overhead cap. It is replaced once it has
+    // passed, the end last.
+    uint64_t mpi_gap_start_ticks, mpi_gap_end_ticks;
+    uint32_t mpi_excess_pct; // of the cap: what the busiest thread's slices would cost, if too much
     uint32_t children_unreachable;
+    struct table_state tables[ARENA_TABLES];
+    struct refused_calls refused_calls; // that agents have left out because of seccomp filters
 };
 
-// Each function name in a request follows one of these.
+// A hook in a request is one of these, its function's name, and its `unless` or an empty text.
 #define HOOK_REPLACE "replace"
 #define HOOK_REPORT "report" // replace it, and give it no probes
+#define HOOK_TRY "try"       // replace it; if that cannot be done, nothing is missed
 #define HOOK_LOCATE "locate"
 
 enum request_kind {
@@ -131,12 +157,16 @@ enum request_kind {
     REQUEST_MODULES_INHERITED, // text: a struct module_identity for each
     REQUEST_MODULE_UNLOADED,
     REQUEST_MODULE_PATCHED, // outcome: enum patch_outcome
-    REQUEST_CHILD,          // a process that may outlive this one before it says hello
+    REQUEST_CHILD,          // a process that may outlive this one before it connects
     REQUEST_EXEC,           // text: the path. outcome: enum loadable
     REQUEST_EXEC_FAILED,
-    REQUEST_FINISH, // the first process of a standalone run is about to exit
-    REQUEST_NOTE,   // text: a sentence for the user
-    REQUEST_FLUSH,  // the whole job may be about to be killed
+    REQUEST_FINISH,      // the first process of a standalone run is about to exit
+    REQUEST_NOTE,        // text: a sentence for the user
+    REQUEST_FLUSH,       // the whole job may be about to be killed
+    REQUEST_STACK,       // text: a struct running_calls
+    REQUEST_THREAD_NAME, // text: a struct running_thread
+    REQUEST_FAULT,       // text: a struct wire_fault
+    REQUEST_CHILD_ENDED, // outcome: the status that wait() gave
 };
 
 enum {
@@ -146,6 +176,8 @@ enum {
     MODULE_REWRITTEN = 8,
     MODULE_HAS_SETTINGS = 16,
     MODULE_RECORDER = 32,
+    MODULE_GO = 64,
+    MODULE_RAN_UNOBSERVED = 128, // it was first seen on attaching
 };
 
 enum patch_outcome {
@@ -169,13 +201,14 @@ struct module_identity {
     uint8_t build_id[BUILD_ID_MAX_BYTES];
 };
 
-// The agent gives the piece back if it waits for an answer; otherwise the recorder does.
+// The agent frees a request if it waits for an answer; otherwise the recorder does.
 struct request {
-    struct piece piece;
+    struct arena_node node;
     uint32_t kind;
     uint32_t wants_answer;
-    uint32_t answered; // futex
-    arena_ref answer;  // a piece that holds a plan, or 0
+    uint32_t answered;     // futex
+    arena_ref answer;      // an allocation that holds a plan, or 0
+    arena_ref extra_rules; // likewise, a struct rule_table
     uint64_t ticks;
     struct module_identity module;
     int32_t pid;
@@ -184,11 +217,11 @@ struct request {
     char text[]; // strings, each ended by a zero
 };
 
-// Switches off the probes of whole functions.
-struct order {
-    struct piece piece;
+// The recorder's command to switch off the probes of whole functions.
+struct disable_command {
+    struct arena_node node;
     uint64_t module_start;
     uint32_t count;
     uint32_t units[];
 };
-#define ORDER_MAX_UNITS 1000u // fits the smallest piece
+#define DISABLE_MAX_UNITS 1000u // fits the smallest size class

@@ -4,7 +4,8 @@
 #include <fcntl.h>
 
 #include "fuzz.h"
-#include "recorder/processes.h"
+#include "recorder/components.h"
+#include "recorder/transport/lifecycle.h"
 
 #define LOOSE_REF 64
 #define BLOCK_REF 4096
@@ -18,7 +19,10 @@ static void fill(struct arena_view *arena, struct cursor in)
              capacity = block_bytes - sizeof(struct block) - sizeof(struct block_tail),
              size = ALIGN_DOWN(MIN(cursor_left(&in), capacity), RECORD_BYTES);
     struct block *block = arena_at(arena, BLOCK_REF, block_bytes);
-    *block = (struct block){{0, BLOCK_CLASS}, 1, getpid(), cursor_left(&in) % LANES};
+    *block = (struct block){.node = {.next = 0, .size_class = BLOCK_CLASS},
+                            .thread_serial = 1,
+                            .tid = getpid(),
+                            .lane = cursor_left(&in) % LANES};
     ((struct block_tail *)((char *)block + block_bytes))[-1].left = (int64_t)(size - capacity);
     if (size) {
         memcpy(block + 1, in.at, size);
@@ -34,21 +38,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     SCOPED(settings_free) struct settings settings;
     settings_init(&settings);
     settings.gpu = settings.process_sampling_freq = 0;
-    struct recording recording = {RECORD_LAUNCHED, &settings,
-                                  "fuzz",          (char *)file_of((struct bytes){data, 0}),
-                                  .listener = -1,  .root_pid = getpid()};
+    struct recording recording = {.mode = RECORD_LAUNCHED,
+                                  .settings = &settings,
+                                  .command = "fuzz",
+                                  .capture_path = (char *)file_of((struct bytes){data, 0}),
+                                  .listener = -1,
+                                  .root_pid = getpid()};
     recording.capture_fd = open(recording.capture_path, O_RDWR);
     timebase_begin(&recording.time, false);
-    SCOPED_MEMORY struct recorder *recorder = NEW(struct recorder);
+    SCOPED_MEMORY struct components *parts = NEW(struct components);
     uint64_t arena_bytes = ARENA_FIRST_SEGMENT_BYTES;
-    SCOPED_FD int arena_fd = job_shared_memory("arena", &arena_bytes);
-    if (recorder_open(recorder, &recording) ||
-        !process_begin_image(recorder, recorder->processes.items[0],
-                             &(struct hello){.pid = getpid()}, arena_fd, arena_bytes))
+    SCOPED_FD int arena_fd = shared_memory_create("arena", &arena_bytes);
+    if (components_open(parts, &recording) ||
+        !process_begin_image(parts->lifecycle, parts->processes.list.items[0],
+                             &(struct handshake){.pid = getpid()}, arena_fd, arena_bytes))
         abort();
-    fill(&recorder->processes.items[0]->space.arena, cursor_over((struct bytes){data, size}));
-    error_free(recorder_close(recorder));
-    job_close(&recorder->job);
-    recorder_free(recorder);
+    fill(&parts->processes.list.items[0]->space.arena, cursor_over((struct bytes){data, size}));
+    error_free(components_close(parts));
+    components_free(parts);
     return 0;
 }

@@ -1,10 +1,11 @@
 // Reads a capture, and makes every view and export of it. Unless the input begins as a file does,
 // it is a row of chunks that are not packed yet, so that no checksum stops a mutation: for each a
 // kind and a track of one byte, two times of eight, a size of two, and the content.
-#include "analysis/views.h"
+#include "analysis/views/views.h"
 #include "export/exporters.h"
-#include "export/summary.h"
+#include "export/text/summary.h"
 #include "fuzz.h"
+#include "omnitrace/stand_in.h"
 
 static void pack(struct cursor in, struct buffer *file)
 {
@@ -18,25 +19,32 @@ static void pack(struct cursor in, struct buffer *file)
         chunk.track = cursor_u8(&in);
         chunk.first_ns = cursor_fixed(&in, 8);
         chunk.last_ns = cursor_fixed(&in, 8);
-        chunk_pack(packer, &chunk, cursor_bytes(&in, cursor_fixed(&in, 2)), 0, &packed);
+        error_free(chunk_pack(packer, &chunk, cursor_bytes(&in, cursor_fixed(&in, 2)), 0, &packed));
         buffer_append(file, packed.items, packed.count);
     }
 }
 
-static void read_all(struct export_job *job)
+static void read_all(struct export_request *request)
 {
     const struct profile *profile;
-    struct error *error = export_job_profile(job, &profile);
+    struct error *error = export_request_profile(request, &profile);
     error_free(error);
     if (error)
         return;
-    summary_print(job->out, profile);
+    summary_print(request->out, profile);
     // The report has every view.
     for (const struct exporter *exporter = exporters; exporter->name; exporter++) {
         if (exporter->write != export_sqlite && exporter->write != export_lcov)
-            error_free(exporter->write(job));
-        free(EXCHANGE(job->remark, NULL));
+            error_free(exporter->write(request));
+        free(EXCHANGE(request->remark, NULL));
     }
+}
+
+int LLVMFuzzerInitialize(int *count, char ***arguments);
+int LLVMFuzzerInitialize(UNUSED int *count, UNUSED char ***arguments)
+{
+    stand_in_register_exporters();
+    return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -48,12 +56,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         pack(cursor_over((struct bytes){data, size}), &file);
     SCOPED(settings_free) struct settings settings;
     settings_init(&settings);
-    SCOPED(run_close) capture_vec run = {0};
-    SCOPED(export_job_free) struct export_job job = {&run, &settings, fopen("/dev/null", "w")};
-    struct error *error = run_open(&run, file_of(buffer_bytes(&file)));
+    SCOPED(run_close) capture_vec captures = {0};
+    struct error *error = run_open(&captures, file_of(buffer_bytes(&file)));
+    const struct run run = run_of(&captures);
+    SCOPED(export_request_free)
+    struct export_request request = {
+        .run = &run, .settings = &settings, .out = fopen("/dev/null", "w")};
     if (!error)
-        read_all(&job);
+        read_all(&request);
     error_free(error);
-    fclose(job.out);
+    fclose(request.out);
     return 0;
 }

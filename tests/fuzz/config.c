@@ -1,9 +1,10 @@
 // Reads the input as kymo's config file, and as Omnitrace's in each of its formats.
-#include "cli/compat/config.h"
+#include "omnitrace/cli/config.h"
 
-#include "cli/compat/paths.h"
 #include "fuzz.h"
+#include "omnitrace/cli/paths.h"
 #include "settings/config_text.h"
+#include "settings/sources.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -16,12 +17,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!strpbrk(text, "{*+") || *text == '{')
         error_free(settings_load_text(&settings, text, "input"));
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        SCOPED(job_free) struct job job;
-        job_begin(&job, omni_brands);
-        SCOPED(omni_settings_free) struct omni_settings found = {omni_brands};
-        SCOPED(config_reader_free) struct config_reader reader = {&job, &found, true};
+        SCOPED(omni_invocation_free) struct omni_invocation invocation;
+        omni_invocation_begin(&invocation, omni_products);
+        SCOPED(omni_settings_free) struct omni_settings found = {.product = omni_products};
+        SCOPED(config_reader_free)
+        struct config_reader reader = {
+            .invocation = &invocation, .settings = &found, .is_strict = true};
         error_free(config_read_text(&reader, names[i], text));
-        free(path_expand(&job, NULL, omni_text(&found, OMNI_OUTPUT_PATH)));
+        free(path_expand(&invocation, NULL, omni_text(&found, OMNI_OUTPUT_PATH)));
     }
     return 0;
 }

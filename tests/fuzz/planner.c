@@ -1,6 +1,8 @@
 // Plans probes for the input, which is an ELF file, and rewrites it. Its size chooses the kind of
 // probes.
-#include "binary/rewrite.h"
+#include "binary/elf/extra_rules.h"
+#include "binary/rewrite/rewrite.h"
+#include "binary/symbols/symbol_units.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -10,6 +12,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     error_free(error);
     if (error)
         return 0;
+    free(extra_rules_gather(&image, &(struct elf_image){0}));
+    SCOPED(symbol_units_free) struct symbol_units units;
+    symbol_units_read(&units, &image);
     SCOPED(settings_free) struct settings settings;
     settings_init(&settings);
     *settings.debug_folders = '\0';
@@ -20,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     selection_begin(&selection, &settings);
     SCOPED(module_plan_free) struct module_plan plan;
     planner_plan(
-        &(struct plan_order){
+        &(struct plan_request){
             {&image, "input", true}, &selection, &(struct hook_request){"main", true}, 1},
         &plan);
     error = rewrite_check(&image);

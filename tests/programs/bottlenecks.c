@@ -1,13 +1,14 @@
 // Programs whose gains are known. Usage: bottlenecks SHAPE SECONDS [FUNCTION PERCENT]
 //
 // The last two really speed a function up. It prints the nanoseconds that one round took.
+#define _GNU_SOURCE
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "work.h"
+#include "steady.h"
 
 #if defined(WITH_COZ)
 #include <coz.h>
@@ -20,18 +21,25 @@
 #endif
 
 #define QUEUE_PLACES 4
-#define STEPS_PER_UNIT 300000
-// Few enough that it stays the shorter on a processor that is slow, or shared with another job.
-#ifndef SHORTER_UNITS
-#define SHORTER_UNITS 4
-#endif
 
+// Tests need gains that no other load can change; the benchmark needs real work.
+#ifndef REAL_WORK
+#define SHORTER_UNITS 6
+#define OUTSIDE_UNITS 3L
+#define NAP_US (10L * STEADY_UNIT_US)
+#define WORK(units) STEADY_WORK(scaled(__func__, units))
+#else
+#define SHORTER_UNITS 7
+#define OUTSIDE_UNITS 1L
+#define NAP_US 12000
+#define STEPS_PER_UNIT 300000
 // A chain of multiplications, whose speed hardly depends on what the other processors do. It is
 // all on the line where it is used.
 #define WORK(units)                                                                              \
     for (unsigned long i_ = (unsigned long)scaled(__func__, (units)*STEPS_PER_UNIT), x_ = 3; i_; \
          i_--)                                                                                   \
     __asm__ volatile("imul %0, %0; imul %0, %0; imul %0, %0" : "+r"(x_))
+#endif
 
 static const char *faster = "";
 static long percent, rounds, queued;
@@ -68,24 +76,28 @@ APART static void longer(void)
     WORK(10); // longer
 }
 
+#ifdef WITH_NAMESAKE
+void shorter(void);
+#else
 APART static void shorter(void)
 {
     WORK(SHORTER_UNITS); // shorter
 }
+#endif
 
 APART static void inside(void)
 {
-    WORK(3); // inside
+    WORK(3 * OUTSIDE_UNITS); // inside
 }
 
 APART static void outside(void)
 {
-    WORK(1); // outside
+    WORK(OUTSIDE_UNITS); // outside
 }
 
 APART static void nap(void)
 {
-    usleep((useconds_t)scaled(__func__, 12000)); // nap
+    usleep((useconds_t)scaled(__func__, NAP_US)); // nap
     __asm__ volatile("");
 }
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "planted.h"
+#include "steady.h"
 
 #define WORLD MPI_COMM_WORLD
 #define LARGE (4 << 20)
@@ -203,6 +204,15 @@ static void even(void)
     take_steps(10);
 }
 
+// Equal in wall time too, whatever share of a processor each rank gets.
+static void balanced(void)
+{
+    for (int step = 0; step < 4; step++) {
+        STEADY_WORK(60);
+        MPI_Barrier(WORLD);
+    }
+}
+
 // Rank 1 shares its core with other processes.
 static void crowded(void)
 {
@@ -248,6 +258,7 @@ int main(int count, char **words)
                  {"windows", windows_and_files},
                  {"waits", waits},
                  {"even", even},
+                 {"balanced", balanced},
                  {"crowded", crowded},
                  {"uneven", uneven},
                  {"threads", threads}};

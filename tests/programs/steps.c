@@ -1,5 +1,7 @@
-// Steps in which one of two OpenMP threads or MPI ranks has three times the work. Each step is also
-// a region and a request.
+// Steps in which one of two OpenMP threads or MPI ranks has 20 units of work, and the other 12.
+// Each step is also a region and a request. Steps are long, since spinning slows a busy machine
+// further.
+#define _GNU_SOURCE
 #include <kymo/user.h>
 #ifdef WITH_MPI
 #include <mpi.h>
@@ -7,20 +9,16 @@
 #include <omp.h>
 #endif
 
-#include "work.h"
-
-#define SPIN(steps)                                    \
-    for (unsigned long i_ = (steps), x_ = 3; i_; i_--) \
-    __asm__ volatile("imul %0, %0; imul %0, %0; imul %0, %0" : "+r"(x_))
+#include "steady.h"
 
 APART static void longer(void)
 {
-    SPIN(900000);
+    STEADY_WORK(20);
 }
 
 APART static void shorter(void)
 {
-    SPIN(300000);
+    STEADY_WORK(12);
 }
 
 int main(int count, char **words)
@@ -31,11 +29,12 @@ int main(int count, char **words)
     MPI_Init(&count, &words);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 #endif
-    for (int step = 0; step < 1200; step++) {
+    for (int step = 0; step < 64; step++) {
 #ifdef WITH_MPI
         rank ? shorter() : longer();
         MPI_Barrier(MPI_COMM_WORLD);
-        kymo_progress("step");
+        if (!rank)
+            kymo_progress("step");
 #else
         if (is_marked) {
             kymo_latency_begin("request");

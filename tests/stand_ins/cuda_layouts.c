@@ -40,7 +40,7 @@ EQUAL(40, offsetof(cuLaunchKernel_params, hStream));
 #if __has_include(<nvml.h>)
 #include <nvml.h>
 
-#include "recorder/nvml_layouts.h"
+#include "recorder/metrics/nvml_layouts.h"
 SAME(nvml_pci, address, nvmlPciInfo_t, busId);
 EQUAL(sizeof(struct nvml_pci), sizeof(nvmlPciInfo_t));
 EQUAL(sizeof(struct nvml_memory), sizeof(nvmlMemory_t));

@@ -1,12 +1,6 @@
-// Uses a report in Chromium, and prints what it saw as JSON. Run it with no network:
-//   unshare --net node drive-report.js SCENE PAGE [ARGUMENT]...
+// Uses a report in a window of its own, and gives what it saw.
 'use strict';
-const fs = require('fs');
 const path = require('path');
-const {chromium} = require('playwright-core');
-
-const FLAGS = ['--disable-gpu', '--disable-quic', '--no-first-run', '--disable-background-networking',
-    '--disable-component-update', '--disable-sync', '--no-proxy-server', '--host-resolver-rules=MAP * ~NOTFOUND'];
 
 const texts = (page, selector) => page.locator(selector).allTextContents();
 const press = (page, name) => page.getByRole('button', {name, exact: true}).click();
@@ -32,7 +26,7 @@ const SCENES = {
         };
         if (theme) await press(page, theme);
         if (picture) await page.screenshot({path: picture, fullPage: true});
-        for (const button of await page.locator('#tables > .choice button').all()) {
+        for (const button of await page.locator('#tables [aria-label=View] button').all()) {
             await button.click();
             seen.text += await page.locator('#tables').textContent();
         }
@@ -47,10 +41,10 @@ const SCENES = {
         seen.found = await page.locator('.found').textContent();
         await page.locator('.frame.match').first().click();
         seen.zoomed = await frames(page);
-        await page.keyboard.press('Escape');
+        for (let level = await page.locator('.frame.above').count(); level > 0; level--) await page.keyboard.press('Escape');
         seen.escaped = await frames(page);
         await page.keyboard.press('ArrowDown');
-        seen.selected = await page.locator('.details code').textContent();
+        seen.selected = await page.locator('#flame .details code').textContent();
         await press(page, 'Bottom-up');
         seen.leaves = await page.$$eval('.frame', (all) => all.filter((frame) => frame.style.top === '19px').map((frame) => frame.textContent));
         await press(page, 'Blocked');
@@ -67,43 +61,23 @@ const SCENES = {
         seen.dark = await background();
         return seen;
     },
-
-    // Files stand in for both servers. The UI is Perfetto's own.
-    async perfetto(page, trace, uiFolder) {
-        const report = new URL(page.url()).pathname;
-        await page.context().route(() => true, (route) => {
-            const url = new URL(route.request().url());
-            const file = url.host === '127.0.0.1:8000' ? {'/': report, '/trace.pftrace': trace}[url.pathname]
-                : url.host === 'ui.perfetto.dev' && path.join(uiFolder, url.pathname === '/' ? 'index.html' : url.pathname);
-            return file && fs.existsSync(file) ? route.fulfill({path: file}) : route.abort();
-        });
-        await page.goto('http://127.0.0.1:8000/');
-        const [viewer] = await Promise.all([page.waitForEvent('popup'), press(page, 'Open in Perfetto')]);
-        await viewer.waitForSelector('.pan-and-zoom-content', {timeout: 100000});
-        return {title: await viewer.title()};
-    },
 };
 
-async function main([scene, file, ...rest]) {
-    const browser = await chromium.launch({executablePath: process.env.CHROMIUM, args: FLAGS});
+async function drive(browser, scene, file, ...rest) {
+    const page = await browser.newPage({viewport: {width: 1366, height: 768}, serviceWorkers: 'block', colorScheme: 'light'});
     try {
-        const page = await browser.newPage({viewport: {width: 1366, height: 768}, serviceWorkers: 'block', colorScheme: 'light'});
         const errors = [], requests = [];
         page.on('console', (message) => errors.push(message.text()));
         page.on('pageerror', (error) => errors.push(error.stack));
         page.on('dialog', (dialog) => errors.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
-        await page.goto(`file://${path.resolve(file)}`);
         page.on('request', (request) => requests.push(request.url()));
-        await page.reload();
-        const openMs = await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(() => resolve(performance.now())))));
+        await page.goto(`file://${path.resolve(file)}`);
+        await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
         const seen = errors.length ? {} : await SCENES[scene](page, ...rest);
-        console.log(JSON.stringify({...seen, openMs, errors, requests}));
+        return {...seen, errors, requests};
     } finally {
-        await browser.close();
+        await page.context().close();
     }
 }
 
-main(process.argv.slice(2)).catch((error) => {
-    console.error(error);
-    process.exit(1);
-});
+module.exports = {drive};

@@ -4,10 +4,10 @@
 //     every-record read FILE     its grouped CPU and GPU statistics, as JSON
 #include <fcntl.h>
 
-#include "analysis/views.h"
+#include "analysis/views/views.h"
 #include "capture/operation.h"
 #include "capture/writer.h"
-#include "export/print.h"
+#include "export/text/print.h"
 
 #define START_NS (1000 * NS_PER_S)
 #define STACK_TOP UINT64_C(0x7ffc00100000)
@@ -207,7 +207,8 @@ static struct error *read_capture(const char *path)
     SCOPED(run_close) capture_vec run = {0};
     TRY(run_open(&run, path));
     SCOPED(profile_free) struct profile profile;
-    TRY(profile_load(&profile, &run, &settings));
+    const struct run opened = run_of(&run);
+    TRY(profile_load(&profile, &opened, &settings));
     void (*const makers[])(const struct profile *, struct table *) = {view_functions, view_tree,
                                                                       view_gpu, view_counters};
     for (size_t i = 0; i < COUNT_OF(makers); i++) {

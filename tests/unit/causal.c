@@ -1,7 +1,7 @@
 #include <math.h>
 
-#include "agent/ledger.h"
-#include "analysis/estimate.h"
+#include "analysis/causal/estimate.h"
+#include "sources/causal/account.h"
 #include "unit.h"
 
 #define PERIOD 4001 // a prime, so that samples fall everywhere in a round
@@ -9,7 +9,7 @@
 #define assert_near(value, expected) assert_true(fabs((value) - (expected)) < 1e-3)
 
 struct worker {
-    struct ledger ledger;
+    struct delay_account account;
     uint64_t now, cpu;
 };
 
@@ -23,7 +23,7 @@ static uint64_t work(struct worker *worker, uint64_t since, uint64_t ticks, bool
         worker->now += step;
         since += step;
         if (worker->cpu % PERIOD == 0)
-            ledger_sample(&worker->ledger, EXCHANGE(since, 0), selected, speedup);
+            account_sample(&worker->account, EXCHANGE(since, 0), selected, speedup);
     }
     return since;
 }
@@ -35,15 +35,15 @@ static double barrier_gain(uint64_t selected, uint64_t rest, uint64_t other, uin
     struct worker first = {0}, second = {0};
     uint64_t delay = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        ledger_begin_segment(&first.ledger, 1);
-        ledger_run(&first.ledger,
-                   work(&first, work(&first, 0, selected, true, speedup), rest, false, speedup),
-                   speedup);
+        account_begin_segment(&first.account, 1);
+        account_run(&first.account,
+                    work(&first, work(&first, 0, selected, true, speedup), rest, false, speedup),
+                    speedup);
         // The second pays at once for what the first has earned by the time that it arrives.
-        delay = MAX(delay, first.ledger.had_ticks);
-        uint64_t owed = ledger_owed(&second.ledger, delay);
+        delay = MAX(delay, first.account.local_delay_ticks);
+        uint64_t owed = account_owed(&second.account, delay);
         second.now += other + owed;
-        second.ledger.had_ticks += owed;
+        second.account.local_delay_ticks += owed;
         first.now = second.now = MAX(first.now, second.now);
     }
     return 100 * (1 - (double)(first.now - delay) / ROUNDS / (double)MAX(selected + rest, other));
@@ -62,26 +62,26 @@ TEST(gains_are_right_whether_rounds_are_longer_or_shorter_than_samples)
 
 TEST(a_wait_makes_up_for_no_more_than_it_lasted)
 {
-    struct ledger ledger = {100};
-    ledger_woken(&ledger, 30, 150);
-    assert_int_equal(ledger_owed(&ledger, 150), 20);
-    ledger_woken(&ledger, 500, 150);
-    assert_int_equal(ledger.had_ticks, 150);
+    struct delay_account account = {.local_delay_ticks = 100};
+    account_woken(&account, 30, 150);
+    assert_int_equal(account_owed(&account, 150), 20);
+    account_woken(&account, 500, 150);
+    assert_int_equal(account.local_delay_ticks, 150);
 }
 
 TEST(each_site_earns_by_its_own_samples_of_this_selection)
 {
-    struct ledger ledger = {0};
-    ledger_begin_segment(&ledger, 1);
-    ledger_sample(&ledger, 100, true, 50);
-    ledger_begin_segment(&ledger, 2);
-    ledger_run(&ledger, 1000, 50);
-    assert_int_equal(ledger.had_ticks, 50);
-    ledger_begin_segment(&ledger, 1);
-    ledger_run(&ledger, 1000, 50);
-    ledger_select(&ledger, 7);
-    ledger_run(&ledger, 1000, 50);
-    assert_int_equal(ledger.had_ticks, 550);
+    struct delay_account account = {0};
+    account_begin_segment(&account, 1);
+    account_sample(&account, 100, true, 50);
+    account_begin_segment(&account, 2);
+    account_run(&account, 1000, 50);
+    assert_int_equal(account.local_delay_ticks, 50);
+    account_begin_segment(&account, 1);
+    account_run(&account, 1000, 50);
+    account_select(&account, 7);
+    account_run(&account, 1000, 50);
+    assert_int_equal(account.local_delay_ticks, 550);
 }
 
 TEST(intervals_are_those_of_the_textbook)

@@ -1,5 +1,5 @@
 #include "base/map.h"
-#include "binary/names.h"
+#include "binary/symbols/names.h"
 #include "capture/catalog.h"
 #include "capture/event.h"
 #include "unit.h"
@@ -43,6 +43,25 @@ TEST(a_catalog_skips_unknown_kinds_and_clears_dangling_references)
     assert_int_equal(function_at(&read, 1)->module, 0);
 }
 
+TEST(only_references_are_cleared_in_an_item_of_nonsense)
+{
+    SCOPED(catalog_free) struct catalog catalog;
+    catalog_init(&catalog);
+    struct track_item track;
+    struct tally_item tally;
+    memset(&track, 0xff, sizeof track);
+    memset(&tally, 0xff, sizeof tally);
+    track.parent = 1; // itself
+    track_add(&catalog, track);
+    tally.track = 1;
+    tally_add(&catalog, tally);
+    catalog_settle(&catalog);
+    track.parent = track.name = track.command = track.api = track.cpus = 0;
+    tally.function = tally.name = tally.subject = tally.stack = 0;
+    assert_memory_equal(track_at(&catalog, 1), &track, sizeof track);
+    assert_memory_equal(tally_at(&catalog, 1), &tally, sizeof tally);
+}
+
 TEST(a_map_keeps_the_rest_when_keys_are_removed)
 {
     SCOPED(map_free) struct map map = {0};
@@ -69,4 +88,5 @@ TEST(names_are_those_of_the_source)
 
 RUN_TESTS(CASE(events_come_back_as_they_were),
           CASE(a_catalog_skips_unknown_kinds_and_clears_dangling_references),
+          CASE(only_references_are_cleared_in_an_item_of_nonsense),
           CASE(a_map_keeps_the_rest_when_keys_are_removed), CASE(names_are_those_of_the_source))

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "analysis/call_tree.h"
+#include "analysis/summaries/call_tree.h"
 #include "capture/replay.h"
 #include "capture/writer.h"
 #include "unit.h"
@@ -39,20 +39,23 @@ static struct event any_event(struct scene *scene, uint64_t ns, bool only_calls)
     enum event_kind kind =
         (enum event_kind)draw_below(scene, only_calls ? EVENT_END + 1 : EVENT_KINDS);
     bool has_stack = kind == EVENT_SAMPLE || kind == EVENT_BLOCKED,
-         names_function = kind <= EVENT_INSTANT || kind == EVENT_DEMOTED || kind == EVENT_OPERATION;
+         names_function = kind <= EVENT_INSTANT || kind == EVENT_DEMOTED ||
+                          kind == EVENT_OPERATION || kind == EVENT_RUNNING;
     struct event event = {kind,
                           names_function ? 1 + (uint32_t)draw_below(scene, FUNCTIONS)
                                          : has_stack || kind == EVENT_COUNTER,
                           .ns = ns,
                           .sp = only_calls ? 1000 + 16 * draw_below(scene, 8) : draw(scene) | 1};
-    event.detail = has_stack || kind == EVENT_SWITCH || kind == EVENT_TAIL_EXIT
+    event.detail = has_stack || kind == EVENT_SWITCH || kind == EVENT_TAIL_EXIT ||
+                           kind == EVENT_FIBER || kind == EVENT_RUNNING
                        ? (uint32_t)draw_below(scene, 2)
                        : 0;
-    event.value = has_stack || kind == EVENT_COUNTER || kind == EVENT_LOSS || kind == EVENT_CLOSE
+    event.value = has_stack || kind == EVENT_COUNTER || kind == EVENT_LOSS || kind == EVENT_CLOSE ||
+                          kind == EVENT_FIBER
                       ? draw(scene)
                       : 0;
     if ((kind >= EVENT_BEGIN && kind <= EVENT_INSTANT) || kind == EVENT_DETAIL ||
-        kind >= EVENT_CHARGE)
+        kind == EVENT_CHARGE || kind == EVENT_OPERATION)
         event.arguments = (struct bytes){arguments, draw_below(scene, 2) * sizeof arguments};
     return event;
 }
@@ -133,12 +136,12 @@ TEST(self_times_add_up_to_totals)
         SCOPED(scene_free) struct scene scene = {seed << 32};
         write_and_open(&scene, true);
         SCOPED(profile_free) struct profile profile;
-        assert_null(profile_load(&profile, &scene.run, &settings));
-        SCOPED(call_tree_free) struct call_tree tree;
-        call_tree_build(&tree, &profile);
-        SCOPED_MEMORY uint64_t *self_ns = NEW_ARRAY(uint64_t, tree.nodes.count);
-        for (size_t i = tree.nodes.count; --i;) {
-            const struct call_node *node = &tree.nodes.items[i];
+        const struct run run = run_of(&scene.run);
+        assert_null(profile_load(&profile, &run, &settings));
+        const struct call_tree *tree = profile_call_tree(&profile);
+        SCOPED_MEMORY uint64_t *self_ns = NEW_ARRAY(uint64_t, tree->nodes.count);
+        for (size_t i = tree->nodes.count; --i;) {
+            const struct call_node *node = &tree->nodes.items[i];
             self_ns[node->parent] += self_ns[i] += node->figures.traced_self_ns;
             if (node->function)
                 assert_int_equal(self_ns[i], node->figures.traced_ns);

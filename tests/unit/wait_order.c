@@ -1,4 +1,4 @@
-#include "analysis/wait_order.h"
+#include "analysis/waits/wait_order.h"
 
 #include "unit.h"
 

@@ -1,272 +1,353 @@
 // Files that are read again and again, tiny transfers, and storms of metadata calls.
 #include <inttypes.h>
+#include <math.h>
 
-#include "analysis/culprits.h"
-#include "analysis/findings/findings.h"
+#include "analysis/findings/rules.h"
+#include "analysis/summaries/attribution.h"
+#include "analysis/summaries/io_times.h"
+#include "analysis/summaries/window.h"
+#include "bare/bounds.h"
 #include "base/units.h"
 
+// Reading a file twice, first for its size or header, is common and cheap.
 #define LEAST_PASSES 3 // in one process
+// A reread must reach one of these two: rereading a small file now and then costs nothing.
 #define LEAST_REREAD_BYTES MIB
 #define LEAST_REOPENS 50
+// At a microsecond or a few each, fewer calls than these take no notable time.
 #define LEAST_TINY_CALLS 1000
 #define LEAST_METADATA_CALLS 5000
-#define MOST_SUSPECTS 16
+// Each candidate costs a pass over all stacks.
+#define MOST_CANDIDATES 16
 // The most that a function's work on the data is taken to cost. It may do other things too.
 #define WORK_NS_PER_BYTE 200
 #define WORK_NS_PER_CALL 1000
+// Python is taken to need this many times as long for the same work.
 #define PYTHON_SLOWNESS 10
 // A call on a pipe may have waited for the other end.
 #define STREAM_CALL_NS 5000
 
-enum fault { REREAD, TINY, METADATA };
+enum io_pattern { REREAD, TINY, METADATA };
 
-struct suspect {
-    enum fault fault;
+struct candidate {
+    enum io_pattern pattern;
     char *path;
     uint64_t calls, bytes, extent, writes;
     struct spent spent;
     const struct profile_part *part; // these two of the costliest process
     const struct file_item *item;
-    uint32_t culprit;
+    uint32_t user_function;
     uint64_t votes;
+    io_member_vec members;
 };
 
-struct inquiry {
+struct scan {
     struct evidence *evidence;
-    VEC(struct suspect) suspects;
+    VEC(struct candidate) candidates;
     struct map index, votes;
 };
 
-static uint64_t suspect_key(enum fault fault, const char *path)
+static uint64_t candidate_key(enum io_pattern pattern, const char *path)
 {
     return hash_bytes(path,
-                      fault == METADATA ? (size_t)(text_base_name(path) - path) : strlen(path)) +
-           fault;
+                      pattern == METADATA ? (size_t)(text_base_name(path) - path) : strlen(path)) +
+           pattern;
 }
 
-static void add_suspect(struct inquiry *inquiry, const struct profile_part *part,
-                        const struct file_item *item, enum fault fault, uint64_t calls, uint64_t ns)
+static void add_candidate(struct scan *scan, const struct profile_part *part,
+                          const struct file_item *item, enum io_pattern pattern, uint64_t calls,
+                          uint64_t ns)
 {
     const char *path = catalog_text(part->catalog, item->path);
-    uint64_t key = suspect_key(fault, path);
-    if (!map_get(&inquiry->index, key)) {
-        VEC_PUSH(
-            inquiry->suspects,
-            {fault, text_copy_part(path, fault == METADATA
-                                             ? MAX((size_t)(text_base_name(path) - path), 2) - 1
-                                             : strlen(path))});
-        map_put(&inquiry->index, key, inquiry->suspects.count);
+    uint64_t key = candidate_key(pattern, path);
+    if (!map_get(&scan->index, key)) {
+        VEC_PUSH(scan->candidates,
+                 {.pattern = pattern,
+                  .path = text_copy_part(
+                      path, pattern == METADATA ? MAX((size_t)(text_base_name(path) - path), 2) - 1
+                                                : strlen(path))});
+        map_put(&scan->index, key, scan->candidates.count);
     }
-    struct suspect *suspect = &inquiry->suspects.items[map_get(&inquiry->index, key) - 1];
-    suspect->calls += calls;
-    suspect->bytes += fault == METADATA
-                          ? 0
-                          : item->values[FILE_READ_BYTES] +
-                                (fault == TINY ? item->values[FILE_WRITTEN_BYTES] : 0);
-    suspect->writes += item->values[FILE_WRITES];
-    suspect->extent = MAX(suspect->extent, item->values[FILE_READ_EXTENT]);
-    suspect->spent.total_ns += ns;
-    if (ns >= suspect->spent.most_ns) {
-        suspect->spent.most_ns = ns;
-        suspect->part = part;
-        suspect->item = item;
+    struct candidate *candidate = &scan->candidates.items[map_get(&scan->index, key) - 1];
+    VEC_PUSH(candidate->members, {.part = part, .item = item});
+    candidate->calls += calls;
+    candidate->bytes += pattern == METADATA
+                            ? 0
+                            : item->values[FILE_READ_BYTES] +
+                                  (pattern == TINY ? item->values[FILE_WRITTEN_BYTES] : 0);
+    candidate->writes += item->values[FILE_WRITES];
+    candidate->extent = MAX(candidate->extent, item->values[FILE_READ_EXTENT]);
+    candidate->spent.total_ns += ns;
+    if (ns >= candidate->spent.most_ns) {
+        candidate->spent.most_ns = ns;
+        candidate->part = part;
+        candidate->item = item;
     }
 }
 
-static void examine(struct inquiry *inquiry, const struct profile_part *part,
-                    const struct file_item *item)
+static void classify_file(struct scan *scan, const struct profile_part *part,
+                          const struct file_item *item)
 {
     const uint64_t *values = item->values;
     bool is_storage = path_is_storage(catalog_text(part->catalog, item->path));
     uint64_t transfers = values[FILE_READS] + values[FILE_WRITES],
              transfer_ns = values[FILE_READ_TIME] + values[FILE_WRITE_TIME];
+    uint64_t files =
+        path_is_of_others(catalog_text(part->catalog, item->path)) ? MAX(values[FILE_OPENS], 1) : 1;
     // A scratch file holds something new each time that it is read.
     uint64_t distinct_bytes = MAX(values[FILE_READ_EXTENT], values[FILE_WRITTEN_BYTES]);
     if (is_storage && values[FILE_READ_EXTENT] &&
         values[FILE_READ_BYTES] / distinct_bytes >= LEAST_PASSES)
-        add_suspect(inquiry, part, item, REREAD, values[FILE_OPENS],
-                    values[FILE_READ_TIME] + values[FILE_METADATA_TIME]);
-    else if (values[FILE_SIZES] >= LEAST_TINY_CALLS && 5 * values[FILE_SIZES] >= 4 * transfers)
-        add_suspect(inquiry, part, item, TINY, transfers,
-                    is_storage ? transfer_ns : MIN(transfer_ns, transfers * STREAM_CALL_NS));
+        add_candidate(scan, part, item, REREAD, values[FILE_OPENS],
+                      values[FILE_READ_TIME] + values[FILE_METADATA_TIME]);
+    else if (values[FILE_SIZES] >= LEAST_TINY_CALLS * files &&
+             5 * values[FILE_SIZES] >= 4 * transfers)
+        add_candidate(scan, part, item, TINY, transfers,
+                      is_storage ? transfer_ns : MIN(transfer_ns, transfers * STREAM_CALL_NS));
     else if (is_storage && values[FILE_METADATA_TIME] > 2 * transfer_ns)
-        add_suspect(inquiry, part, item, METADATA, values[FILE_OPENS] + values[FILE_OTHER_CALLS],
-                    values[FILE_METADATA_TIME]);
+        add_candidate(scan, part, item, METADATA, values[FILE_OPENS] + values[FILE_OTHER_CALLS],
+                      values[FILE_METADATA_TIME]);
 }
 
-static uint64_t most_work_ns(const struct suspect *suspect, bool is_python)
+static uint64_t most_work_ns(const struct candidate *candidate, bool is_python)
 {
-    return (suspect->bytes * WORK_NS_PER_BYTE + suspect->calls * WORK_NS_PER_CALL) *
+    return (candidate->bytes * WORK_NS_PER_BYTE + candidate->calls * WORK_NS_PER_CALL) *
            (is_python ? PYTHON_SLOWNESS : 1);
 }
 
-static bool is_worth_a_look(const struct inquiry *inquiry, const struct suspect *suspect)
+static bool could_be_notable(const struct scan *scan, const struct candidate *candidate)
 {
-    return suspect->fault == REREAD
-               ? (suspect->bytes >= LEAST_REREAD_BYTES || suspect->calls >= LEAST_REOPENS) &&
-                     suspect->spent.total_ns + most_work_ns(suspect, true) >=
-                         inquiry->evidence->notable_ns
-               : (suspect->fault == TINY || suspect->calls >= LEAST_METADATA_CALLS) &&
-                     2 * suspect->spent.total_ns >= inquiry->evidence->notable_ns;
+    return candidate->pattern == REREAD
+               ? (candidate->bytes >= LEAST_REREAD_BYTES || candidate->calls >= LEAST_REOPENS) &&
+                     candidate->spent.total_ns + most_work_ns(candidate, true) >=
+                         scan->evidence->notable_ns
+               : (candidate->pattern == TINY || candidate->calls >= LEAST_METADATA_CALLS) &&
+                     2 * candidate->spent.total_ns >= scan->evidence->notable_ns;
 }
 
 static int costliest_first(const void *a, const void *b)
 {
-    return ORDER_OF(((const struct suspect *)b)->spent.total_ns,
-                    ((const struct suspect *)a)->spent.total_ns);
+    return ORDER_OF(((const struct candidate *)b)->spent.total_ns,
+                    ((const struct candidate *)a)->spent.total_ns);
 }
 
-static void keep_likely(struct inquiry *inquiry)
+static void keep_likely(struct scan *scan)
 {
     size_t kept = 0;
-    VEC_SORT(inquiry->suspects, costliest_first);
-    map_free(&inquiry->index);
-    VEC_EACH (suspect, inquiry->suspects) {
-        if (kept == MOST_SUSPECTS || !is_worth_a_look(inquiry, suspect)) {
-            free(suspect->path);
+    VEC_SORT(scan->candidates, costliest_first);
+    map_free(&scan->index);
+    VEC_EACH (candidate, scan->candidates) {
+        if (kept == MOST_CANDIDATES || !could_be_notable(scan, candidate)) {
+            free(candidate->path);
+            VEC_FREE(candidate->members);
             continue;
         }
-        inquiry->suspects.items[kept++] = *suspect;
-        map_put(
-            &inquiry->index,
-            suspect_key(suspect->fault, catalog_text(suspect->part->catalog, suspect->item->path)),
-            kept);
+        scan->candidates.items[kept++] = *candidate;
+        map_put(&scan->index,
+                candidate_key(candidate->pattern,
+                              catalog_text(candidate->part->catalog, candidate->item->path)),
+                kept);
     }
-    inquiry->suspects.count = kept;
+    scan->candidates.count = kept;
 }
 
 // Which Python function made a call shows only on the timeline.
-static void take_call(struct culprit_replay *replay, const struct event *event)
+static void take_call(struct attribution_replay *replay, const struct event *event)
 {
-    struct inquiry *inquiry = replay->context;
+    struct scan *scan = replay->context;
     struct cursor in = cursor_over(event->arguments);
     struct argument path;
     if (event->kind != EVENT_BEGIN || !argument_read(&in, &path) || path.type != ARGUMENT_NAME)
         return;
-    for (enum fault fault = REREAD; fault <= METADATA; fault++) {
+    for (enum io_pattern pattern = REREAD; pattern <= METADATA; pattern++) {
         uint64_t index = map_get(
-            &inquiry->index, suspect_key(fault, catalog_text(replay->part->catalog, path.value)));
-        struct suspect *suspect = index ? &inquiry->suspects.items[index - 1] : NULL;
-        if (!suspect || suspect->part != replay->part)
+            &scan->index, candidate_key(pattern, catalog_text(replay->part->catalog, path.value)));
+        struct candidate *candidate = index ? &scan->candidates.items[index - 1] : NULL;
+        if (!candidate || candidate->part != replay->part)
             continue;
-        uint32_t culprit = culprit_at(replay, event->track, suspect->item->stack);
-        uint64_t votes = map_get(&inquiry->votes, key_pair(index, culprit)) + 1;
-        map_put(&inquiry->votes, key_pair(index, culprit), votes);
-        suspect->culprit = votes > suspect->votes ? culprit : suspect->culprit;
-        suspect->votes = MAX(suspect->votes, votes);
+        uint32_t user_function = user_function_at(replay, event->track, candidate->item->stack);
+        uint64_t votes = map_get(&scan->votes, key_pair(index, user_function)) + 1;
+        map_put(&scan->votes, key_pair(index, user_function), votes);
+        candidate->user_function =
+            votes > candidate->votes ? user_function : candidate->user_function;
+        candidate->votes = MAX(candidate->votes, votes);
     }
 }
 
-static void find_culprits(struct inquiry *inquiry)
+static void find_user_functions(struct scan *scan)
 {
-    const struct profile *profile = inquiry->evidence->profile;
+    const struct profile *profile = scan->evidence->profile;
     VEC_EACH (part, profile->parts) {
         bool has_any = false;
-        VEC_EACH (suspect, inquiry->suspects) {
-            has_any |= suspect->part == part;
-            if (suspect->part == part)
-                suspect->culprit = culprit_of_site(profile, part, suspect->item->stack);
+        VEC_EACH (candidate, scan->candidates) {
+            has_any |= candidate->part == part;
+            if (candidate->part == part)
+                candidate->user_function =
+                    user_function_of_site(profile, part, candidate->item->stack);
         }
         if (has_any && fact_value(part->catalog, FACT_PYTHON))
-            culprit_replay_run(&(struct culprit_replay){profile, part, take_call, inquiry});
+            attribution_replay_run(&(struct attribution_replay){
+                .profile = profile, .part = part, .take = take_call, .context = scan});
     }
 }
 
 struct inclusion {
     uint32_t function;
     struct spent spent;
-    struct map by_thread;
+    struct map by_thread, processes;
 };
 
 static void take_if_inside(void *context, const struct weighted_stack *stack)
 {
     struct inclusion *inclusion = context;
+    const struct catalog *catalog = stack->part->catalog;
+    if (!map_get(&inclusion->processes,
+                 (uintptr_t)track_at(catalog, track_at(catalog, stack->weight->track)->parent)))
+        return;
     bool is_inside = false;
     VEC_EACH (function, stack->functions)
         is_inside |= *function == inclusion->function;
-    for (const struct node_item *node = node_at(stack->part->catalog, stack->weight->node);
-         node->function; node = node_at(stack->part->catalog, node->parent))
+    for (const struct node_total *node = part_node(stack->part, stack->weight->node);
+         node->function; node = part_node(stack->part, node->parent))
         is_inside |= stack->part->functions[node->function] == inclusion->function;
     if (!is_inside || !stack->weight->cpu_ns)
         return;
     uint64_t thread_ns =
         map_get(&inclusion->by_thread, (uintptr_t)stack->track) + stack->weight->cpu_ns;
     map_put(&inclusion->by_thread, (uintptr_t)stack->track, thread_ns);
-    inclusion->spent = (struct spent){inclusion->spent.total_ns + stack->weight->cpu_ns,
-                                      MAX(inclusion->spent.most_ns, thread_ns)};
+    inclusion->spent = (struct spent){.total_ns = inclusion->spent.total_ns + stack->weight->cpu_ns,
+                                      .most_ns = MAX(inclusion->spent.most_ns, thread_ns)};
 }
 
-static struct spent spent_with_work(const struct evidence *evidence, const struct suspect *suspect)
+// The wall time of the calls and of the user function's work on their data. What threads and
+// processes do side by side counts once.
+static uint64_t cost_of(const struct evidence *evidence, const struct candidate *candidate)
 {
-    struct inclusion inclusion = {suspect->culprit};
+    struct inclusion inclusion = {.function = candidate->user_function};
+    VEC_EACH (member, candidate->members)
+        map_put(&inclusion.processes,
+                (uintptr_t)track_at(member->part->catalog, member->item->track), 1);
     profile_each_stack(evidence->profile, take_if_inside, &inclusion);
     map_free(&inclusion.by_thread);
-    uint64_t most_ns = suspect->spent.total_ns +
-                       most_work_ns(suspect, evidence_function(evidence, suspect->culprit)->kind ==
-                                                 FUNCTION_PYTHON);
+    map_free(&inclusion.processes);
+    uint64_t most_ns =
+        candidate->spent.total_ns +
+        most_work_ns(candidate, evidence_function(evidence, candidate->user_function)->kind ==
+                                    FUNCTION_PYTHON);
     double share =
         inclusion.spent.total_ns > most_ns ? (double)most_ns / (double)inclusion.spent.total_ns : 1;
-    return (struct spent){
-        MAX(suspect->spent.total_ns, (uint64_t)(share * (double)inclusion.spent.total_ns)),
-        MAX(suspect->spent.most_ns, (uint64_t)(share * (double)inclusion.spent.most_ns))};
+    unsigned calls = candidate->pattern == TINY       ? IO_TRANSFERS
+                     : candidate->pattern == METADATA ? IO_METADATA
+                                                      : IO_TRANSFERS | IO_METADATA;
+    uint64_t work_ns = (uint64_t)(share * fmin((double)inclusion.spent.most_ns *
+                                                   io_turns(&candidate->members, calls),
+                                               (double)inclusion.spent.total_ns));
+    return MAX(MIN(io_covered_ns(evidence->profile, &candidate->members, calls),
+                   candidate->spent.total_ns),
+               work_ns);
 }
 
-static void judge(struct evidence *evidence, const struct suspect *suspect)
+// With the other files that its user function treats alike, such as one for each rank.
+static uint64_t cost_with_others(const struct scan *scan, const struct candidate *candidate)
 {
-    struct spent spent = spent_with_work(evidence, suspect);
-    struct finding finding = {.cost_ns = evidence_wall_share(evidence, spent),
-                              .function = suspect->culprit};
-    const char *culprit = evidence_name(evidence, suspect->culprit);
-    struct short_text time = format_ns((double)spent.total_ns);
+    struct candidate all = {.pattern = candidate->pattern,
+                            .user_function = candidate->user_function};
+    VEC_EACH (other, scan->candidates) {
+        if (other->pattern != all.pattern || other->user_function != all.user_function)
+            continue;
+        all.calls += other->calls;
+        all.bytes += other->bytes;
+        all.spent.total_ns += other->spent.total_ns;
+        VEC_EACH (member, other->members)
+            VEC_PUSH(all.members, *member);
+    }
+    uint64_t ns = cost_of(scan->evidence, &all);
+    VEC_FREE(all.members);
+    return ns;
+}
+
+// I/O that nobody waits for costs nothing.
+static uint64_t most_gain_ns(const struct evidence *evidence, const struct candidate *candidate)
+{
+    const struct work *work = &evidence->work;
+    double all_ns = 0;
+    VEC_EACH (row, work->rows)
+        all_ns += row->place.function == candidate->user_function ? row->all_ns : 0;
+    // If it was not sampled, nothing is known against it.
+    return work->path && all_ns > 0 && !profile_cuts_tallies(evidence->profile)
+               ? whole_ns(evidence_path_ns_inside(evidence, candidate->user_function)) +
+                     work->path->unexplained_ns
+               : UINT64_MAX;
+}
+
+static void report_if_notable(const struct scan *scan, const struct candidate *candidate)
+{
+    struct evidence *evidence = scan->evidence;
+    struct finding finding = {.cost_ns = cost_with_others(scan, candidate),
+                              .function = candidate->user_function};
+    finding.cost_ns = MIN(finding.cost_ns, most_gain_ns(evidence, candidate));
     if (finding.cost_ns < evidence->notable_ns)
         return;
-    if (suspect->fault == REREAD) {
-        finding.kind = "file_reread";
-        finding.message = text_format("%s reads %s again and again: %" PRIu64
-                                      " times, %s in all. With its work on the data, that took %s.",
-                                      culprit, suspect->path, suspect->bytes / suspect->extent,
-                                      format_bytes((double)suspect->bytes).text, time.text);
+    const char *user_function = evidence_name(evidence, candidate->user_function);
+    struct short_text time = format_ns((double)MIN(cost_of(evidence, candidate), finding.cost_ns));
+    if (candidate->pattern == REREAD) {
+        finding.kind = FINDING_FILE_REREAD;
+        finding.message =
+            text_format("%s reads %s again and again: %" PRIu64
+                        " times, %s in all. With its work on the data, that took %s.",
+                        user_function, candidate->path, candidate->bytes / candidate->extent,
+                        format_bytes((double)candidate->bytes).text, time.text);
         finding.advice = "Read and parse it once, and keep the result.";
-    } else if (suspect->fault == TINY) {
-        bool writes = 2 * suspect->writes > suspect->calls;
-        finding.kind = writes ? "tiny_writes" : "tiny_reads";
+    } else if (candidate->pattern == TINY) {
+        bool writes = 2 * candidate->writes > candidate->calls;
+        finding.kind = writes ? FINDING_TINY_WRITES : FINDING_TINY_READS;
         finding.message = text_format(
-            "%s %s %s in %" PRIu64 " calls of %s each, which took %s.", culprit,
-            writes ? "writes" : "reads", suspect->path, suspect->calls,
-            format_bytes((double)suspect->bytes / (double)MAX(suspect->calls, 1)).text, time.text);
+            "%s %s %s in %" PRIu64 " calls of %s each, which took %s.", user_function,
+            writes ? "writes" : "reads", candidate->path, candidate->calls,
+            format_bytes((double)candidate->bytes / (double)MAX(candidate->calls, 1)).text,
+            time.text);
         finding.advice = "Buffer the data, and move 64 kB or more at a time.";
     } else {
-        finding.kind = "metadata_storm";
+        finding.kind = FINDING_METADATA_STORM;
         finding.message = text_format("%s opens or looks at files in %s with %" PRIu64
                                       " calls, which took %s and moved little data.",
-                                      culprit, suspect->path, suspect->calls, time.text);
+                                      user_function, candidate->path, candidate->calls, time.text);
         finding.advice =
             "Keep the answers or the open files, or pack many small files into a few large ones.";
     }
-    finding.subject = text_copy(suspect->path);
+    finding.subject = text_copy(candidate->path);
+    struct user_place site =
+        user_place_of_stack(evidence->profile, candidate->part, candidate->item->stack, 0);
+    if (site.function == finding.function) {
+        finding.file = site.file;
+        finding.line = site.line;
+    }
     evidence_report(evidence, finding);
 }
 
 void rule_files(struct evidence *evidence)
 {
-    struct inquiry inquiry = {evidence};
+    struct scan scan = {.evidence = evidence};
     VEC_EACH (part, evidence->profile->parts)
         for (uint32_t id = 1; id < file_count(part->catalog); id++)
             if (part->filter->tracks[file_at(part->catalog, id)->track])
-                examine(&inquiry, part, file_at(part->catalog, id));
-    keep_likely(&inquiry);
-    find_culprits(&inquiry);
-    // A function that has many such files is told of once.
-    SCOPED(map_free) struct map told = {0};
-    VEC_EACH (suspect, inquiry.suspects) {
+                classify_file(&scan, part, file_at(part->catalog, id));
+    keep_likely(&scan);
+    find_user_functions(&scan);
+    // A function that has many such files is reported once.
+    SCOPED(map_free) struct map reported = {0};
+    VEC_EACH (candidate, scan.candidates) {
         size_t before = evidence->findings.count;
-        if (!map_get(&told, key_pair(suspect->fault, suspect->culprit)))
-            judge(evidence, suspect);
+        if (!map_get(&reported, key_pair(candidate->pattern, candidate->user_function)))
+            report_if_notable(&scan, candidate);
         if (evidence->findings.count > before)
-            map_put(&told, key_pair(suspect->fault, suspect->culprit), 1);
-        free(suspect->path);
+            map_put(&reported, key_pair(candidate->pattern, candidate->user_function), 1);
     }
-    VEC_FREE(inquiry.suspects);
-    map_free(&inquiry.index);
-    map_free(&inquiry.votes);
+    VEC_EACH (candidate, scan.candidates) {
+        free(candidate->path);
+        VEC_FREE(candidate->members);
+    }
+    VEC_FREE(scan.candidates);
+    map_free(&scan.index);
+    map_free(&scan.votes);
 }

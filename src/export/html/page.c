@@ -1,26 +1,18 @@
 #include "export/html/page.h"
 
-#include <inttypes.h>
-#include <math.h>
-
-#include "bare/text.h"
-
-// These keep a page with every view under 5 MB.
+// These keep a page with every view under 5 MB, together with the budgets in page.h.
 #define MOST_TEXT_BYTES 300
-#define TABLE_BUDGET_BYTES (100 * KIB)
-#define MOST_FLAME_NODES 8000
-#define FLAME_BUDGET_BYTES (1200 * KIB)
+#define NAME_BYTES_PER_NODE 150
 
-#define EMBED(name, ...)                                                 \
-    extern const char name[];                                            \
-    __asm__(".pushsection .rodata\n" #name ":\n.irp file, " #__VA_ARGS__ \
-            "\n.incbin \"" KYMO_WEB_FOLDER "/\\file\"\n.endr\n.byte 0\n.popsection")
+#define REAL_DIGITS 6
 
-// clang-format off
-EMBED(web_frame, index.html);
-EMBED(web_style, style.css);
-EMBED(web_scripts, dom.js, tables.js, flame.js, charts.js, sections.js, perfetto.js, main.js);
-// clang-format on
+#define EMBED(name, path) \
+    __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" path "\"\n.byte 0\n.popsection")
+
+extern const char web_frame[], web_style[], web_script[];
+EMBED(web_frame, KYMO_WEB_FOLDER "/index.html");
+EMBED(web_style, KYMO_WEB_STYLE);
+EMBED(web_script, KYMO_WEB_BUNDLE);
 
 #define STYLE_MARK "/* style */"
 #define DATA_MARK "/* data */"
@@ -32,92 +24,133 @@ static void write_between(FILE *out, const char *after, const char *before)
     fwrite(start, 1, before ? (size_t)(strstr(start, before) - start) : strlen(start), out);
 }
 
-void page_begin(FILE *out, const char *title)
+struct json_writer page_begin(FILE *out, const char *title)
 {
     write_between(out, NULL, STYLE_MARK);
     fputs(web_style, out);
     write_between(out, STYLE_MARK, DATA_MARK);
-    fputs("{\"title\":", out);
-    page_write_text(out, title);
+    struct json_writer json = {.out = out};
+    json_begin_object(&json, NULL);
+    page_write_text(&json, "title", title);
+    return json;
 }
 
-// The modules become one, so their imports go.
-void page_end(FILE *out)
+void page_end(struct json_writer *json)
 {
-    fputc('}', out);
-    write_between(out, DATA_MARK, SCRIPTS_MARK);
-    for (const char *line = web_scripts, *next; *line; line = next) {
-        next = strchr(line, '\n') + 1;
-        line = text_after(line, "export ")   ? text_after(line, "export ")
-               : text_after(line, "import ") ? next
-                                             : line;
-        fwrite(line, 1, (size_t)(next - line), out);
-    }
-    write_between(out, SCRIPTS_MARK, NULL);
+    json_end_object(json);
+    write_between(json->out, DATA_MARK, SCRIPTS_MARK);
+    fputs(web_script, json->out);
+    write_between(json->out, SCRIPTS_MARK, NULL);
 }
 
 // The end of a path or a stack says most.
-void page_write_text(FILE *out, const char *text)
+void page_write_text(struct json_writer *json, const char *key, const char *text)
 {
     size_t size = strlen(text);
     SCOPED_MEMORY char *cut =
         size > 2 * MOST_TEXT_BYTES
             ? text_format("%.*s ... %s", MOST_TEXT_BYTES, text, text + size - MOST_TEXT_BYTES)
             : NULL;
-    print_json_string(out, cut ? cut : text);
+    json_put_text(json, key, cut ? cut : text);
+}
+
+void page_write_texts(struct json_writer *json, const char *key, char *const *texts, size_t count)
+{
+    json_begin_array(json, key);
+    for (size_t i = 0; i < count; i++)
+        page_write_text(json, NULL, texts[i]);
+    json_end_array(json);
+}
+
+void page_write_numbers(struct json_writer *json, const char *key, const uint64_t *numbers,
+                        size_t count)
+{
+    json_begin_array(json, key);
+    for (size_t i = 0; i < count; i++)
+        json_put_number(json, NULL, numbers[i]);
+    json_end_array(json);
 }
 
 static const char *unit_name(enum value_type type)
 {
-    static const char *const names[] = {"",   "text",  "flag",    "id",  "count",
-                                        "ns", "bytes", "percent", "real"};
+    static const char *const names[] = {
+        [VALUE_NONE] = "",       [VALUE_TEXT] = "text",   [VALUE_FLAG] = "flag",
+        [VALUE_ID] = "id",       [VALUE_COUNT] = "count", [VALUE_NS] = "ns",
+        [VALUE_BYTES] = "bytes", [VALUE_SIGNED] = "id",   [VALUE_PERCENT] = "percent",
+        [VALUE_REAL] = "real",   [VALUE_DOUBLE] = "real",
+    };
     return names[type];
 }
 
-static void write_cell(FILE *out, const struct column *column, const struct cell *cell)
+static void write_cell(struct json_writer *json, const struct column *column,
+                       const struct cell *cell)
 {
     enum value_type unit = cell->unit ? cell->unit : cell->type;
     bool has_own_unit = unit != column->type && cell->type > VALUE_TEXT;
-    fputs(has_own_unit ? "[" : "", out);
-    if (cell->type == VALUE_TEXT)
-        page_write_text(out, cell->text);
-    else if (cell->type == VALUE_NONE || (cell->type >= VALUE_PERCENT && !isfinite(cell->real)))
-        fputs("null", out);
-    else if (cell->type >= VALUE_PERCENT)
-        fprintf(out, "%.6g", cell->real);
-    else
-        fprintf(out, "%" PRIu64, cell->number);
     if (has_own_unit)
-        fprintf(out, ",\"%s\"]", unit_name(unit));
+        json_begin_array(json, NULL);
+    if (cell->type == VALUE_TEXT)
+        page_write_text(json, NULL, cell->text);
+    else if (cell->type == VALUE_NONE)
+        json_put_null(json, NULL);
+    else if (cell->type >= VALUE_PERCENT)
+        json_put_real(json, NULL, cell->real, REAL_DIGITS);
+    else
+        json_put_number(json, NULL, cell->number);
+    if (has_own_unit) {
+        json_put_text(json, NULL, unit_name(unit));
+        json_end_array(json);
+    }
 }
 
-void page_write_table(FILE *out, const char *name, const char *description,
-                      const struct table *table)
+static void write_columns(struct json_writer *json, const struct table *table)
 {
-    char *rows = NULL;
-    size_t size = 0;
-    FILE *draft = open_memstream(&rows, &size);
-    for (const struct table_row *row = table->rows.items;
-         draft && row && row < table->rows.items + table->rows.count &&
-         (size_t)ftell(draft) < TABLE_BUDGET_BYTES;
-         row++) {
-        fputs(row == table->rows.items ? "[" : ",\n[", draft);
-        for (size_t i = 0; i < table->columns.count; i++) {
-            write_cell(draft, &table->columns.items[i], table_cell(table, row, i));
-            fputc(i + 1 < table->columns.count ? ',' : ']', draft);
-        }
+    json_begin_array(json, "columns");
+    VEC_EACH (column, table->columns) {
+        json_begin_object(json, NULL);
+        json_put_text(json, "name", column->name);
+        json_put_text(json, "unit", unit_name(column->type));
+        json_put_number(json, "minor", column->role == COLUMN_MINOR);
+        json_put_number(json, "label", column->role == COLUMN_LABEL);
+        json_end_object(json);
     }
-    if (draft)
-        fclose(draft);
-    fprintf(out, ",\n\"view:%s\":{\"description\":", name);
-    print_json_string(out, description);
-    fprintf(out, ",\"count\":%zu,\"columns\":[", table->rows.count);
-    VEC_EACH (column, table->columns)
-        fprintf(out, "%s{\"name\":\"%s\",\"unit\":\"%s\",\"minor\":%d,\"label\":%d}",
-                column == table->columns.items ? "" : ",", column->name, unit_name(column->type),
-                column->role == COLUMN_MINOR, column->role == COLUMN_LABEL);
-    fprintf(out, "],\"rows\":[%s]}", rows ? rows : "");
-    free(rows);
+    json_end_array(json);
+}
+
+static void write_rows(struct json_writer *json, const struct table *table, size_t budget_bytes)
+{
+    json_begin_array(json, "rows");
+    size_t limit_bytes = json->written_bytes + budget_bytes;
+    size_t row = 0;
+    for (; row < table->rows.count && json->written_bytes < limit_bytes; row++) {
+        if (row)
+            json_break_line(json);
+        json_begin_array(json, NULL);
+        for (size_t i = 0; i < table->columns.count; i++)
+            write_cell(json, &table->columns.items[i],
+                       table_cell(table, &table->rows.items[row], i));
+        json_end_array(json);
+    }
+    json_end_array(json);
+    while (row && !table->rows.items[row - 1].indent)
+        row--;
+    json_begin_array(json, "indents");
+    for (size_t i = 0; i < row; i++)
+        json_put_number(json, NULL, table->rows.items[i].indent);
+    json_end_array(json);
+}
+
+void page_write_table(struct json_writer *json, const char *name, const char *description,
+                      const struct table *table, size_t budget_bytes)
+{
+    SCOPED_MEMORY char *key = text_format("view:%s", name);
+    json_break_line(json);
+    json_begin_object(json, key);
+    json_put_text(json, "description", description);
+    json_put_number(json, "count", table->rows.count + table->rows_cut);
+    write_columns(json, table);
+    write_rows(json, table, budget_bytes);
+    json_end_object(json);
 }
 
 // With room for every byte being escaped.
@@ -130,24 +163,38 @@ static size_t names_bytes(const struct flame *flame)
     return size;
 }
 
-void page_write_flame(FILE *out, struct flame *flame)
+void page_fit_flame(struct flame *flame, size_t most_nodes)
 {
-    size_t most = MOST_FLAME_NODES;
-    for (flame_prune(flame, most); names_bytes(flame) > FLAME_BUDGET_BYTES;)
+    size_t most = most_nodes;
+    for (flame_prune(flame, most);
+         most > 1 && names_bytes(flame) > most_nodes * NAME_BYTES_PER_NODE;)
         flame_prune(flame, most /= 2);
-    fputs(",\n\"flame\":{\"names\":[\"\"", out);
-    VEC_EACH (name, flame->names.texts) {
-        fputc(',', out);
-        page_write_text(out, *name);
-    }
-    fputs("],\"nodes\":[", out);
-    VEC_EACH (node, flame->nodes) {
-        fprintf(out, "%s[%u,%u,%u,%d", node == flame->nodes.items ? "" : ",", node->parent,
-                node->name, node->module, node->is_own);
-        for (unsigned k = 0; k < 2 * FLAME_MEASURES; k++)
-            fprintf(out, ",%" PRIu64,
-                    node->self_ns[k / FLAME_MEASURES][k % FLAME_MEASURES] / NS_PER_US);
-        fputc(']', out);
-    }
-    fputs("]}", out);
+}
+
+// Zeros at the end are left out.
+static void write_node(struct json_writer *json, const struct flame_node *node)
+{
+    uint64_t numbers[4 + 2 * FLAME_MEASURES] = {node->parent, node->name, node->module,
+                                                node->is_own};
+    memcpy(numbers + 4, node->self_ns, sizeof node->self_ns);
+    size_t count = COUNT_OF(numbers);
+    while (count > 4 && !numbers[count - 1])
+        count--;
+    page_write_numbers(json, NULL, numbers, count);
+}
+
+void page_write_flame(struct json_writer *json, const char *key, const struct flame *flame)
+{
+    json_break_line(json);
+    json_begin_object(json, key);
+    json_begin_array(json, "names");
+    json_put_text(json, NULL, "");
+    VEC_EACH (name, flame->names.texts)
+        page_write_text(json, NULL, *name);
+    json_end_array(json);
+    json_begin_array(json, "nodes");
+    VEC_EACH (node, flame->nodes)
+        write_node(json, node);
+    json_end_array(json);
+    json_end_object(json);
 }

@@ -10,9 +10,13 @@
 
 #define SYSTEM_SOCKET "/run/perfetto/traced-producer.sock"
 #define PUBLIC_SOCKET "/tmp/perfetto-producer"
-#define ANSWER_PATIENCE_MS 20000
-#define SESSION_PATIENCE_MS 2000
+// traced answers at once unless it is stuck; this leaves room for a loaded machine.
+#define ANSWER_TIMEOUT_MS 20000
+// A running session starts a source as soon as it is registered, so silence means there is none.
+#define SESSION_TIMEOUT_MS 2000
+// Each page costs a round trip, so a large one is asked for.
 #define WANTED_PAGE_BYTES (32 * KIB)
+// Bounds what the peer can make us allocate. Its frames hold at most a session's config.
 #define LONGEST_FRAME_BYTES MIB
 
 enum { FRAME_REQUEST = 2, FRAME_BIND = 3, FRAME_BOUND = 4, FRAME_CALL = 5, FRAME_ANSWER = 6 };
@@ -34,14 +38,14 @@ enum {
     SETUP_PAGE_KB = 1
 };
 
-// Anyone could be listening in /tmp.
+// Any user can create the socket in /tmp, so its owner is checked.
 static struct error *connect_to_daemon(struct daemon *daemon)
 {
     const char *named = getenv("PERFETTO_PRODUCER_SOCK_NAME");
     daemon->path = text_copy(named && *named                    ? named
                              : access(SYSTEM_SOCKET, F_OK) == 0 ? SYSTEM_SOCKET
                                                                 : PUBLIC_SOCKET);
-    struct sockaddr_un address = {AF_UNIX};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
     char *end =
         text_append(address.sun_path, address.sun_path + sizeof address.sun_path, daemon->path);
     *address.sun_path = (char)(*daemon->path == '@' ? 0 : *daemon->path);
@@ -58,7 +62,7 @@ static struct error *connect_to_daemon(struct daemon *daemon)
                            daemon->path);
 }
 
-static bool receive(struct daemon *daemon, size_t size, int patience_ms)
+static bool receive(struct daemon *daemon, size_t size, int timeout_ms)
 {
     daemon->frame.count = 0;
     while (daemon->frame.count < size) {
@@ -68,10 +72,10 @@ static bool receive(struct daemon *daemon, size_t size, int patience_ms)
         } control = {0};
         struct msghdr message = {.msg_iov = &(struct iovec){buffer_room(&daemon->frame, size),
                                                             size - daemon->frame.count},
-                                 1,
-                                 &control,
-                                 sizeof control};
-        ssize_t got = poll(&(struct pollfd){daemon->fd, POLLIN}, 1, patience_ms) > 0
+                                 .msg_iovlen = 1,
+                                 .msg_control = &control,
+                                 .msg_controllen = sizeof control};
+        ssize_t got = poll(&(struct pollfd){.fd = daemon->fd, .events = POLLIN}, 1, timeout_ms) > 0
                           ? recvmsg(daemon->fd, &message, MSG_CMSG_CLOEXEC)
                           : 0;
         if (got <= 0)
@@ -83,7 +87,7 @@ static bool receive(struct daemon *daemon, size_t size, int patience_ms)
     return true;
 }
 
-static void obey(struct daemon *daemon, struct bytes command)
+static void take_command(struct daemon *daemon, struct bytes command)
 {
     struct proto_field start = proto_find(command, COMMAND_START),
                        setup = proto_find(command, COMMAND_SETUP);
@@ -100,19 +104,20 @@ static void obey(struct daemon *daemon, struct bytes command)
     daemon->page_bytes = page_bytes;
 }
 
-// Gives the request that it answers, or 0.
-static uint64_t take_frame(struct daemon *daemon, int patience_ms)
+// Reads one frame. Gives the number of the request that the frame answers, or 0.
+static uint64_t take_frame(struct daemon *daemon, int timeout_ms)
 {
-    if (!receive(daemon, sizeof(uint32_t), patience_ms))
+    if (!receive(daemon, sizeof(uint32_t), timeout_ms))
         return 0;
     struct cursor in = cursor_over(buffer_bytes(&daemon->frame));
     uint64_t size = cursor_fixed(&in, sizeof(uint32_t));
-    if (size > LONGEST_FRAME_BYTES || !receive(daemon, size, ANSWER_PATIENCE_MS))
+    if (size > LONGEST_FRAME_BYTES || !receive(daemon, size, ANSWER_TIMEOUT_MS))
         return 0;
     struct bytes frame = buffer_bytes(&daemon->frame);
     uint64_t request = proto_find(frame, FRAME_REQUEST).number;
     if (request == daemon->commands_request)
-        obey(daemon, proto_find(proto_find(frame, FRAME_ANSWER).bytes, ANSWER_CONTENT).bytes);
+        take_command(daemon,
+                     proto_find(proto_find(frame, FRAME_ANSWER).bytes, ANSWER_CONTENT).bytes);
     return request;
 }
 
@@ -129,7 +134,7 @@ static bool send_frame(struct daemon *daemon, unsigned kind, struct bytes conten
 static bool await_answer(struct daemon *daemon)
 {
     uint64_t request;
-    while ((request = take_frame(daemon, ANSWER_PATIENCE_MS)) && request != daemon->requests) {
+    while ((request = take_frame(daemon, ANSWER_TIMEOUT_MS)) && request != daemon->requests) {
     }
     return request;
 }
@@ -161,9 +166,9 @@ struct error *daemon_call(struct daemon *daemon, const char *method, struct byte
                : NULL;
 }
 
-struct error *daemon_join(struct daemon *daemon)
+struct error *daemon_connect(struct daemon *daemon)
 {
-    *daemon = (struct daemon){-1, -1};
+    *daemon = (struct daemon){.fd = -1, .shared_fd = -1};
     TRY(connect_to_daemon(daemon));
     SCOPED_BUFFER(request);
     proto_text(&request, BIND_NAME, "ProducerPort");
@@ -183,13 +188,13 @@ struct error *daemon_join(struct daemon *daemon)
         proto_text(&request, SOURCE_NAME, "track_event");
     TRY(daemon_call(daemon, "RegisterDataSource", buffer_bytes(&request)));
     while (!(daemon->target_buffer && daemon->shared))
-        if (!take_frame(daemon, SESSION_PATIENCE_MS))
+        if (!take_frame(daemon, SESSION_TIMEOUT_MS))
             return error_new("the daemon at %s has no session with the data source track_event",
                              daemon->path);
     return NULL;
 }
 
-void daemon_leave(struct daemon *daemon)
+void daemon_disconnect(struct daemon *daemon)
 {
     if (daemon->shared)
         munmap(daemon->shared, daemon->page_bytes);

@@ -14,8 +14,8 @@ struct daemon {
     bool is_stopped;
 };
 
-// Waits for a session to start the source. Leave even on failure.
-MUST_USE struct error *daemon_join(struct daemon *daemon);
-// Waits for the answer.
+// Waits for a session to start the source. Disconnect even on failure.
+MUST_USE struct error *daemon_connect(struct daemon *daemon);
+// Calls a method of the producer port, and waits for its answer.
 MUST_USE struct error *daemon_call(struct daemon *daemon, const char *method, struct bytes request);
-void daemon_leave(struct daemon *daemon);
+void daemon_disconnect(struct daemon *daemon);

@@ -2,26 +2,28 @@
 
 #include <inttypes.h>
 
+#include "analysis/waits/device_waits.h"
 #include "bare/text.h"
 #include "capture/operation.h"
-#include "capture/replay.h"
 #include "export/perfetto/slices.h"
 
 // Clocks that were aligned a little differently can make neighbours overlap by this much.
 #define SLIGHT_OVERLAP_NS (2 * NS_PER_US)
-#define MOST_LANES 256
+// Bounds the search for a free row. Work beyond so many at once shares the last row.
+#define MOST_QUEUE_ROWS 256
 
-// Work that overlaps on a queue goes into further rows.
-struct lane {
-    uint64_t id, end_ns; // a track's uuid, or an interned queue
+// Slices of one row may not overlap, so work that overlaps on a queue goes into further rows.
+struct queue_row {
+    uint64_t id; // a track's uuid, or an interned queue
+    uint64_t end_ns;
 };
 
-typedef VEC(struct lane) lane_vec;
+typedef VEC(struct queue_row) queue_row_vec;
 
 struct device_export {
-    lane_vec *lanes;                      // by track
+    queue_row_vec *rows;                  // by track
     struct map numbers, contexts, stages; // by device, process and name
-    struct map waits, waits_written;      // by the work's id
+    struct device_waits waits;            // only for flows
 };
 
 // In the order of Perfetto's numbers.
@@ -81,31 +83,14 @@ static void declare_extensions(struct buffer *out)
     }
 }
 
-static void count_waits(void *context, const struct event *event)
-{
-    struct map *waits = context;
-    struct argument argument;
-    for (struct cursor in = cursor_over(
-             event->kind == EVENT_OPERATION ? operation_read(event).arguments : event->arguments);
-         argument_read(&in, &argument);)
-        if (argument.type == ARGUMENT_AWAITS)
-            map_put(waits, argument.value, map_get(waits, argument.value) + 1);
-}
-
-void devices_begin(struct trace *trace, struct capture *capture)
+void devices_begin(struct trace *trace, const struct capture *capture)
 {
     struct buffer *out = &trace->packets->batch;
-    bool uses_devices = false;
-    for (uint32_t id = 1; id < function_count(trace->catalog); id++)
-        uses_devices |=
-            api_number(catalog_text(trace->catalog, function_at(trace->catalog, id)->source)) ||
-            text_equal(catalog_text(trace->catalog, function_at(trace->catalog, id)->source),
-                       "hsa");
     trace->devices = NEW(struct device_export);
-    trace->devices->lanes = NEW_ARRAY(lane_vec, track_count(trace->catalog));
-    if (uses_devices && trace->links_by_flows)
-        capture_replay(capture, (struct event_sink){count_waits, &trace->devices->waits});
-    else if (uses_devices && !EXCHANGE(trace->packets->has_extensions, true))
+    trace->devices->rows = NEW_ARRAY(queue_row_vec, track_count(trace->catalog));
+    if (trace->links_by_flows)
+        device_waits_load(&trace->devices->waits, capture);
+    else if (device_calls_exist(trace->catalog) && !EXCHANGE(trace->packets->has_extensions, true))
         PACKET (trace->packets, trace->sequence)
             PROTO_MESSAGE (out, PACKET_EXTENSIONS)
                 PROTO_MESSAGE (out, SCHEMA_SET)
@@ -113,24 +98,20 @@ void devices_begin(struct trace *trace, struct capture *capture)
                         declare_extensions(out);
 }
 
-static uint64_t wait_flow(uint64_t id, uint64_t number)
+// A flow is a chain, so waits that shared one would point at each other instead of at the work.
+static uint64_t wait_flow(uint64_t work, uint64_t number)
 {
-    return hash_word(id) + number;
+    return hash_word(work) + number;
 }
 
 static void write_flows(struct trace *trace, struct bytes arguments)
 {
-    struct map *written = &trace->devices->waits_written;
-    struct argument argument;
-    for (struct cursor in = cursor_over(arguments); argument_read(&in, &argument);) {
-        uint64_t id = argument.value;
-        if (argument.type == ARGUMENT_AWAITS)
-            map_put(written, id, map_get(written, id) + 1);
-        if (argument.type == ARGUMENT_SUBMITS || argument.type == ARGUMENT_AWAITS)
-            proto_fixed64(&trace->packets->batch, TRACK_EVENT_FLOW,
-                          argument.type == ARGUMENT_SUBMITS ? id
-                                                            : wait_flow(id, map_get(written, id)));
-    }
+    struct device_waits *waits = &trace->devices->waits;
+    struct device_link link;
+    for (struct cursor in = cursor_over(arguments); device_link_read(&in, &link);)
+        proto_fixed64(&trace->packets->batch, TRACK_EVENT_FLOW,
+                      link.is_wait ? wait_flow(link.work, device_waits_match(waits, link.work))
+                                   : link.work);
 }
 
 void devices_write_links(struct trace *trace, struct bytes arguments)
@@ -141,22 +122,18 @@ void devices_write_links(struct trace *trace, struct bytes arguments)
         return;
     }
     uint64_t api = 0;
-    struct argument argument;
+    struct device_link link;
     PROTO_MESSAGE (out, TRACK_EVENT_CORRELATION) {
-        for (struct cursor in = cursor_over(arguments); argument_read(&in, &argument);) {
-            if (argument.type != ARGUMENT_SUBMITS && argument.type != ARGUMENT_AWAITS)
-                continue;
-            proto_number(out,
-                         argument.type == ARGUMENT_SUBMITS ? CORRELATION_SUBMITTED
-                                                           : CORRELATION_AWAITED,
-                         argument.value);
-            api = argument.name;
+        for (struct cursor in = cursor_over(arguments); device_link_read(&in, &link);) {
+            proto_number(out, link.is_wait ? CORRELATION_AWAITED : CORRELATION_SUBMITTED,
+                         link.work);
+            api = link.api;
         }
     }
     proto_number(out, TRACK_EVENT_API, api_number(catalog_text(trace->catalog, api)));
 }
 
-// Gives its number.
+// Names a queue or a stage, and gives the id by which render stages refer to it.
 static uint64_t intern_specification(struct trace *trace, const char *name)
 {
     struct buffer *out = &trace->packets->batch;
@@ -171,8 +148,8 @@ static uint64_t intern_specification(struct trace *trace, const char *name)
     return id;
 }
 
-static uint64_t describe_lane(struct trace *trace, const struct track_item *queue, size_t number,
-                              bool as_track)
+static uint64_t describe_row(struct trace *trace, const struct track_item *queue, size_t number,
+                             bool as_track)
 {
     const struct catalog *catalog = trace->catalog;
     struct buffer *out = &trace->packets->batch;
@@ -195,22 +172,23 @@ static uint64_t describe_lane(struct trace *trace, const struct track_item *queu
     return uuid;
 }
 
-static uint64_t place_in_lane(struct trace *trace, uint32_t track, struct operation *operation,
-                              bool as_track)
+static uint64_t assign_row(struct trace *trace, uint32_t track, struct operation *operation,
+                           bool as_track)
 {
-    lane_vec *lanes = &trace->devices->lanes[track];
+    queue_row_vec *rows = &trace->devices->rows[track];
     uint64_t end_ns = operation->start_ns + operation->duration_ns;
     size_t number = 0;
-    while (number < lanes->count && number + 1 < MOST_LANES &&
-           lanes->items[number].end_ns > MIN(operation->start_ns + SLIGHT_OVERLAP_NS, end_ns))
+    while (number < rows->count && number + 1 < MOST_QUEUE_ROWS &&
+           rows->items[number].end_ns > MIN(operation->start_ns + SLIGHT_OVERLAP_NS, end_ns))
         number++;
-    if (number == lanes->count)
-        VEC_PUSH(*lanes, {describe_lane(trace, track_at(trace->catalog, track), number, as_track)});
-    struct lane *lane = &lanes->items[number];
-    operation->start_ns = MAX(operation->start_ns, lane->end_ns);
+    if (number == rows->count)
+        VEC_PUSH(*rows,
+                 {.id = describe_row(trace, track_at(trace->catalog, track), number, as_track)});
+    struct queue_row *row = &rows->items[number];
+    operation->start_ns = MAX(operation->start_ns, row->end_ns);
     operation->duration_ns = excess(end_ns, operation->start_ns);
-    lane->end_ns = operation->start_ns + operation->duration_ns;
-    return lane->id;
+    row->end_ns = operation->start_ns + operation->duration_ns;
+    return row->id;
 }
 
 static void write_slice(struct trace *trace, const struct event *event,
@@ -235,8 +213,7 @@ static void write_slice(struct trace *trace, const struct event *event,
                 trace_write_arguments(trace, operation->arguments);
                 if (operation->id)
                     proto_fixed64(out, TRACK_EVENT_FLOW, operation->id);
-                for (uint64_t wait = operation->id ? map_get(&trace->devices->waits, operation->id)
-                                                   : 0;
+                for (uint64_t wait = device_waits_ended_by(&trace->devices->waits, operation->id);
                      wait; wait--)
                     proto_fixed64(out, TRACK_EVENT_FLOW, wait_flow(operation->id, wait));
             }
@@ -336,19 +313,19 @@ void devices_write_operation(struct trace *trace, const struct event *event)
         return;
     trace->thinning->slices_kept++;
     bool as_track = trace->links_by_flows || operation.kind == OPERATION_RANGE;
-    uint64_t lane = place_in_lane(trace, event->track, &operation, as_track);
-    (as_track ? write_slice : write_stage)(trace, event, &operation, lane);
+    uint64_t row = assign_row(trace, event->track, &operation, as_track);
+    (as_track ? write_slice : write_stage)(trace, event, &operation, row);
 }
 
 void devices_end(struct trace *trace)
 {
     struct device_export *devices = trace->devices;
     for (uint32_t id = 0; id < track_count(trace->catalog); id++)
-        VEC_FREE(devices->lanes[id]);
-    struct map *maps[] = {&devices->numbers, &devices->contexts, &devices->stages, &devices->waits,
-                          &devices->waits_written};
+        VEC_FREE(devices->rows[id]);
+    struct map *maps[] = {&devices->numbers, &devices->contexts, &devices->stages};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         map_free(maps[i]);
-    free(devices->lanes);
+    device_waits_free(&devices->waits);
+    free(devices->rows);
     free(devices);
 }

@@ -4,7 +4,7 @@
 
 void packets_open(struct packets *packets, FILE *out)
 {
-    *packets = (struct packets){out, .packer = libdeflate_alloc_compressor(1)};
+    *packets = (struct packets){.out = out, .packer = libdeflate_alloc_compressor(1)};
 }
 
 void packets_flush(struct packets *packets)

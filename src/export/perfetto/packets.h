@@ -9,7 +9,7 @@
 
 struct packets {
     FILE *out;
-    struct producer *producer; // takes them instead, if it is set
+    struct producer *producer; // if set, packets go to traced instead of `out`
     struct buffer batch, packed;
     struct libdeflate_compressor *packer;
     uint64_t written_bytes;
@@ -25,6 +25,7 @@ void packets_open(struct packets *packets, FILE *out);
 void packets_flush(struct packets *packets);
 void packets_close(struct packets *packets);
 
+// Well above deflate's window of 32 KiB, and below the 512 KiB that Perfetto allows a packet.
 #define BATCH_BYTES (256 * KIB)
 
 static ALWAYS_INLINE size_t packet_begin(struct packets *packets, uint32_t sequence)
@@ -47,7 +48,7 @@ static ALWAYS_INLINE void packet_end(struct packets *packets, size_t start)
     for (size_t packet_start = packet_begin(packets, sequence); packet_start; \
          packet_end(packets, packet_start), packet_start = 0)
 
-// True the first time that it is asked about an entry, which must then be written.
+// True the first time for each entry of an interning table, which the caller must then write.
 static inline bool packets_must_intern(struct packets *packets, uint32_t sequence, unsigned table,
                                        uint64_t id)
 {

@@ -1,20 +1,24 @@
-// Streams a run into one Perfetto trace. To keep to a budget, it tries again with less.
-#include <inttypes.h>
-#include <unistd.h>
+// Streams a run into one Perfetto trace.
 
-#include "analysis/clocks.h"
-#include "analysis/frames.h"
-#include "analysis/wait_order.h"
+#include "analysis/summaries/excerpt.h"
+#include "analysis/summaries/frames.h"
+
+#include "analysis/waits/wait_order.h"
 #include "base/units.h"
 #include "capture/nesting.h"
 #include "capture/replay.h"
 #include "export/exporters.h"
 #include "export/perfetto/devices.h"
+#include "export/perfetto/gaps.h"
+#include "export/perfetto/path.h"
+#include "export/perfetto/python.h"
+#include "export/perfetto/size_limit.h"
 #include "export/perfetto/slices.h"
 
-#define MAX_ATTEMPTS 6
-#define TYPICAL_EVENT_BYTES 12
-#define TRIAL_PARTS 8
+// A gap between samples up to the first, or up to the sample's own length but at most the second,
+// is jitter. After a longer one, nothing is known to have gone on.
+#define BRIDGED_GAP_NS (10 * NS_PER_MS)
+#define LONGEST_BRIDGED_GAP_NS (100 * NS_PER_MS)
 
 struct thread_rows {
     struct slice_row calls, chart;
@@ -29,6 +33,7 @@ struct exporting {
     id_vec names;
     const struct capture *capture;
     struct wait_order charted;
+    struct python_rows *python;
 };
 
 static void on_open(void *context, uint32_t track, struct slice *slice,
@@ -63,15 +68,15 @@ static void extend_chart(void *context, const struct event *event)
                             track_at(catalog, event->track)->start_ns);
     if (start_ns >= event->ns)
         return;
+    python_rows_chart(work->python, event);
     frames_of_stack(catalog, event->id, &work->names);
     VEC_EACH (name, work->names)
         *name = (uint32_t)function_at(catalog, frame_at(catalog, *name)->function)->name;
     if (event->kind == EVENT_BLOCKED)
         VEC_PUSH(work->names, work->blocked_name);
 
-    // After a longer gap, nothing is known to have gone on.
     bool follows_on = start_ns - rows->charted_until_ns <=
-                      MAX(10 * NS_PER_MS, MIN(event->value, 100 * NS_PER_MS));
+                      MAX(BRIDGED_GAP_NS, MIN(event->value, LONGEST_BRIDGED_GAP_NS));
     size_t shared = 0;
     while (follows_on && shared < MIN(work->names.count, rows->chart.open.count) &&
            rows->chart.open.items[shared].name == work->names.items[shared])
@@ -94,6 +99,8 @@ static void take_event(void *context, const struct event *event)
         corrected.ns = capture_run_ns(work->capture, event->ns) - work->trace.shift_ns;
         event = &corrected;
     }
+    if (event->kind > EVENT_INSTANT)
+        python_rows_take(work->python, event);
     if (!work->trace.filter->tracks[event->track])
         return;
     nesting_take(&work->nesting, event);
@@ -110,25 +117,31 @@ static void take_event(void *context, const struct event *event)
         slice_row_mark(&work->trace, &work->rows[event->track].calls, event);
 }
 
-static void write_capture(struct trace trace, struct capture *capture)
+static void write_capture(struct trace trace, const struct capture *capture)
 {
     uint32_t tracks = track_count(trace.catalog);
-    struct exporting work = {trace,
-                             {.catalog = trace.catalog, .sink = {on_open, on_close, NULL, &work}},
-                             NEW_ARRAY(struct thread_rows, tracks),
-                             catalog_string(&capture->catalog, "[blocked]"),
-                             .capture = capture,
-                             .charted.sink = {extend_chart, &work}};
+    struct exporting work = {
+        .trace = trace,
+        .nesting = {.catalog = trace.catalog,
+                    .sink = {.open = on_open, .close = on_close, .context = &work}},
+        .rows = NEW_ARRAY(struct thread_rows, tracks),
+        .blocked_name = strings_find(&capture->catalog.strings, BLOCKED_FRAME_NAME),
+        .capture = capture,
+        .charted.sink = {.take = extend_chart, .context = &work}};
     for (uint32_t id = 0; id < tracks; id++)
         work.rows[id] = (struct thread_rows){
-            {id},
-            {id, text_format("%s samples",
-                             catalog_text(trace.catalog, track_at(trace.catalog, id)->name))}};
-    frames_complete(&capture->catalog);
+            .calls.track = id,
+            .chart = {
+                .track = id,
+                .title = text_format(
+                    "%s samples", catalog_text(trace.catalog, track_at(trace.catalog, id)->name))}};
+
     trace_begin(&work.trace, capture);
     trace_describe_counters(&work.trace);
+    trace_write_gaps(&work.trace, capture);
     devices_begin(&work.trace, capture);
-    capture_replay(capture, (struct event_sink){take_event, &work});
+    work.python = python_rows_begin(&work.trace);
+    capture_replay(capture, (struct event_sink){.take = take_event, .context = &work});
     wait_order_end(&work.charted);
     nesting_end(&work.nesting, capture->end_ns);
     for (struct thread_rows *rows = work.rows; rows < work.rows + tracks; rows++) {
@@ -136,104 +149,71 @@ static void write_capture(struct trace trace, struct capture *capture)
         slice_row_free(&rows->calls);
         slice_row_free(&rows->chart);
     }
+    python_rows_end(work.python);
     devices_end(&work.trace);
+    strings_free(&work.trace.own_strings);
     free(work.rows);
     VEC_FREE(work.names);
     VEC_FREE(work.trace.frames);
     map_free(&work.trace.shown_ids);
 }
 
-static uint64_t write_trace(struct export_job *job, const struct filter *filters,
-                            struct thinning *thinning)
+struct filtered_run {
+    const struct export_request *request;
+    struct excerpt excerpt;
+    struct filter *filters;        // by capture
+    const struct profile *profile; // NULL if the trace has no critical path
+};
+
+static void write_run(void *context, struct packets *packets, struct trace_cut *cut)
 {
-    struct packets packets;
-    packets_open(&packets, job->out);
-    VEC_EACH (capture, *job->run) {
+    const struct filtered_run *run = context;
+    const struct export_request *request = run->request;
+    VEC_EACH (capture, run->excerpt.run)
         write_capture(
-            (struct trace){
-                &packets, thinning, &capture->catalog, &filters[capture - job->run->items],
-                capture->shift_ns, .links_by_flows = job->settings->gpu_links == LINK_BY_FLOWS,
-                .host = job->run->count > 1 ? fact_text(&capture->catalog, FACT_HOST) : NULL},
+            (struct trace){.packets = packets,
+                           .thinning = &cut->thinning,
+                           .catalog = &capture->catalog,
+                           .filter = &run->filters[capture - run->excerpt.run.items],
+                           .shift_ns = capture->shift_ns,
+                           .host = request->run->count > 1 ? fact_text(&capture->catalog, FACT_HOST)
+                                                           : NULL,
+                           .links_by_flows = request->settings->gpu_links == LINK_BY_FLOWS},
             capture);
+    if (run->profile)
+        trace_write_path(packets, &cut->thinning, run->profile);
+}
+
+struct error *export_perfetto(struct export_request *request)
+{
+    struct filtered_run run = {.request = request};
+    struct error *error = filters_make(&run.filters, request->run, request->settings);
+    if (!error && run_has_several_tracks(request->run))
+        error = export_request_profile(request, &run.profile);
+
+    // A file that has a size to keep to is written while the user waits.
+    excerpt_init(&run.excerpt, request->run, NULL,
+                 request->budget_bytes ? request->settings->read_budget : SETTING_OFF);
+    struct size_limit limit = {.bytes = (double)request->budget_bytes, .keeps = KEEP_LONGEST};
+    VEC_EACH (capture, *request->run)
+        limit.events += fact_value(&capture->catalog, FACT_EVENTS);
+    limit.events = (uint64_t)((double)limit.events * run.excerpt.window_share);
+    struct trace_cut cut;
+    if (!error)
+        error = trace_write_within(
+            request->out, limit, (struct trace_writer){.write = write_run, .context = &run}, &cut);
+    request->remark = error ? NULL : trace_cut_describe_thinning(&cut);
+    if (!error && run.excerpt.window_share < 1) {
+        SCOPED_MEMORY char *thinning = request->remark;
+        request->remark = text_format("it has stretches with %.2g%% of the recorded events%s%s",
+                                      MIN(100 * run.excerpt.window_share, 99), thinning ? "; " : "",
+                                      thinning ? thinning : "");
     }
-    packets_close(&packets);
-    return packets.written_bytes;
-}
-
-static uint64_t slice_total(const struct thinning *thinning)
-{
-    uint64_t total = 0;
-    for (unsigned i = 0; i < DURATION_CLASSES; i++)
-        total += thinning->slices_by_length[i];
-    return total;
-}
-
-// Points may take up to half of what fits, and the longest slices the rest.
-static struct thinning thin_further(const struct thinning *last, uint64_t written_bytes,
-                                    int attempt)
-{
-    double room = (double)(last->slices_kept + last->points_kept) * (double)last->budget_bytes /
-                  (double)written_bytes * (attempt > 0 ? 0.6 : 0.8);
-    double room_for_points = MAX(MAX(room / 2, room - (double)slice_total(last)), 1);
-    struct thinning next = {
-        .point_step = MAX(last->point_step, 1 + (uint64_t)((double)last->points / room_for_points)),
-        .budget_bytes = last->budget_bytes};
-    room -= (double)last->points / (double)next.point_step;
-    unsigned class = duration_class(UINT64_MAX >> 2);
-    while (class && (room -= (double)last->slices_by_length[class - 1]) >= 0)
-        class --;
-    next.shortest_ns =
-        MAX(duration_class_start_ns(class), last->shortest_ns + last->shortest_ns / 4);
-    return next;
-}
-
-static char *describe_thinning(const struct thinning *thinning)
-{
-    SCOPED_BUFFER(text);
-    uint64_t total = slice_total(thinning);
-    if (thinning->slices_kept < total)
-        buffer_print(&text, "%" PRIu64 " of %" PRIu64 " slices, those shorter than %s",
-                     total - thinning->slices_kept, total,
-                     format_ns((double)thinning->shortest_ns).text);
-    if (thinning->point_step > 1)
-        buffer_print(&text, "%sall but 1 in %" PRIu64 " samples, instants and counter values",
-                     text.count ? ", and " : "", thinning->point_step);
-    return text.count
-               ? text_format("to keep to %s, it leaves out %s",
-                             format_bytes((double)thinning->budget_bytes).text, buffer_text(&text))
-               : NULL;
-}
-
-struct error *export_perfetto(struct export_job *job)
-{
-    struct filter *filters;
-    struct error *error = filters_make(&filters, job->run, job->settings);
-    clocks_align(job->run);
-    uint64_t events = 0;
-    VEC_EACH (capture, *job->run)
-        events += fact_value(&capture->catalog, FACT_EVENTS);
-    // Where it is unlikely to fit, a small part is enough to learn how much will.
-    bool is_trial = job->budget_bytes && events * TYPICAL_EVENT_BYTES > job->budget_bytes;
-    struct thinning thinning = {.point_step = 1,
-                                .budget_bytes =
-                                    job->budget_bytes / (is_trial ? TRIAL_PARTS : 1) + is_trial};
-    for (int attempt = -is_trial; !error; attempt++) {
-        uint64_t written_bytes = write_trace(job, filters, &thinning);
-        if (!job->budget_bytes || (!thinning.overflowed && written_bytes <= job->budget_bytes))
-            break;
-        thinning.budget_bytes = job->budget_bytes;
-        thinning = thin_further(&thinning, written_bytes, attempt);
-        if (attempt == MAX_ATTEMPTS)
-            error = error_new("the trace does not fit in --export-budget (%s)",
-                              format_bytes((double)job->budget_bytes).text);
-        else if (fseek(job->out, 0, SEEK_SET) < 0 || ftruncate(fileno(job->out), 0) < 0)
-            error = error_errno("cannot write the trace again");
-    }
-    job->remark = error ? NULL : describe_thinning(&thinning);
-    VEC_EACH (capture, *job->run)
-        if (!error && !job->remark && fact_value(&capture->catalog, FACT_SUMMARY_ONLY))
-            job->remark =
+    VEC_EACH (capture, *request->run)
+        if (!error && !request->remark && fact_value(&capture->catalog, FACT_SUMMARY_ONLY))
+            request->remark =
                 text_copy("it holds no timeline, since the run was recorded with --summary-only");
-    filters_free(filters, job->run->count);
+    excerpt_free(&run.excerpt);
+    filters_free(run.filters, request->run->count);
     return error;
 }

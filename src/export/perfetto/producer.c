@@ -1,11 +1,12 @@
-// A sequence is a writer. Its packets go in chunks through the first page of the shared buffer,
-// which is free again once the daemon has answered the commit.
+// Each packet sequence is one of traced's writers. Its packets go in chunks through the first page
+// of the shared buffer, which is free again once the daemon has answered the commit.
 #include "export/perfetto/producer.h"
 
 #include "export/perfetto/daemon.h"
 
-// Older daemons know no more writers of one producer.
+// Older daemons allow a producer 1023 writers.
 #define WRITERS_PER_CONNECTION 1000
+// A chunk's header counts its packets in 10 bits.
 #define MOST_PACKETS_PER_CHUNK 1000
 #define PAGE_HEADER_BYTES 8
 #define CHUNK_HEADER_BYTES 8
@@ -30,7 +31,7 @@ struct producer {
 static struct daemon *connection_for(struct producer *producer, uint64_t sequence)
 {
     while (!producer->error && producer->connections.count <= sequence / WRITERS_PER_CONNECTION)
-        producer->error = daemon_join(VEC_ADD(producer->connections));
+        producer->error = daemon_connect(VEC_ADD(producer->connections));
     return producer->error ? NULL : &producer->connections.items[sequence / WRITERS_PER_CONNECTION];
 }
 
@@ -100,7 +101,7 @@ struct error *producer_close(struct producer *producer)
         buffer_free(&producer->writers.items[sequence].chunk);
     }
     VEC_EACH (daemon, producer->connections)
-        daemon_leave(daemon);
+        daemon_disconnect(daemon);
     struct error *error = producer->error;
     VEC_FREE(producer->writers);
     VEC_FREE(producer->connections);

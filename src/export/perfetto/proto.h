@@ -4,7 +4,7 @@
 
 enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_SIZED = 2 };
 
-// These two write where there is known to be room, and give the end.
+// The functions that end in _at write where there is known to be room, and give the new end.
 static ALWAYS_INLINE uint8_t *proto_number_at(uint8_t *at, unsigned field, uint64_t value)
 {
     return varint_write(varint_write(at, field << 3 | WIRE_VARINT), value);
@@ -75,7 +75,7 @@ struct proto_field {
 static inline bool proto_read(struct cursor *in, struct proto_field *field)
 {
     uint64_t tag = cursor_left(in) ? cursor_varint(in) : 0, type = tag & 7;
-    *field = (struct proto_field){tag >> 3};
+    *field = (struct proto_field){.field = tag >> 3};
     if (tag && type == WIRE_SIZED)
         field->bytes = cursor_bytes(in, cursor_varint(in));
     else if (tag)

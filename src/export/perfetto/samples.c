@@ -1,5 +1,5 @@
 // Writes samples as PerfSample packets, from which the viewer draws flame graphs.
-#include "analysis/frames.h"
+#include "analysis/summaries/frames.h"
 #include "export/perfetto/trace.h"
 
 static struct bytes bytes_of(const char *text)

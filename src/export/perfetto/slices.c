@@ -78,7 +78,7 @@ void trace_write_arguments(struct trace *trace, struct bytes arguments)
         if (argument.type > ARGUMENT_AMOUNT)
             continue;
         PROTO_MESSAGE (out, TRACK_EVENT_ANNOTATION) {
-            proto_text(out, ANNOTATION_NAME, catalog_text(trace->catalog, argument.name));
+            proto_text(out, ANNOTATION_NAME, trace_text(trace, argument.name));
             if (argument.type == ARGUMENT_STRING)
                 proto_bytes(out, ANNOTATION_STRING, argument.text);
             else if (argument.type == ARGUMENT_NAME)
@@ -113,8 +113,7 @@ static void write_named(struct trace *trace, struct slice_row *row, unsigned typ
     uint64_t ns = MAX(slice->start_ns, trace->filter->from_ns);
     if (UNLIKELY(!row->sequence))
         begin_sequence(trace, row, ns);
-    intern(trace, row, INTERNED_EVENT_NAME, slice->name + 1,
-           catalog_text(trace->catalog, slice->name));
+    intern(trace, row, INTERNED_EVENT_NAME, slice->name + 1, trace_text(trace, slice->name));
     // Most slices by far are functions, so those go without a category.
     if (slice->category == CATEGORY_FUNCTION && !arguments.size) {
         write_plain(trace->packets, row, ns, type, slice->name + 1);
@@ -124,7 +123,7 @@ static void write_named(struct trace *trace, struct slice_row *row, unsigned typ
         intern(trace, row, INTERNED_CATEGORY, slice->category,
                slice->category < CATEGORY_SOURCES
                    ? category_names[slice->category]
-                   : catalog_text(trace->catalog, slice->category - CATEGORY_SOURCES));
+                   : trace_text(trace, slice->category - CATEGORY_SOURCES));
     PACKET (trace->packets, row->sequence) {
         write_time(out, row, ns);
         PROTO_MESSAGE (out, PACKET_TRACK_EVENT) {
@@ -153,7 +152,10 @@ void slice_row_open(struct slice_row *row, uint32_t name, uint32_t category, uin
                     struct bytes arguments)
 {
     buffer_append(&row->arguments, arguments.data, arguments.size);
-    VEC_PUSH(row->open, {ns, name, category, row->arguments.count});
+    VEC_PUSH(row->open, {.start_ns = ns,
+                         .name = name,
+                         .category = category,
+                         .arguments_end = row->arguments.count});
 }
 
 void slice_row_close(struct trace *trace, struct slice_row *row, uint64_t ns,
@@ -187,7 +189,7 @@ void slice_row_close(struct trace *trace, struct slice_row *row, uint64_t ns,
     row->arguments.count = row->open.count ? VEC_LAST(row->open).arguments_end : 0;
 }
 
-// Details are drawn for the sake of their arrows, and are named after those. 0 if there is none.
+// A detail is drawn only if it has an arrow, and is named after that. 0 if it has none.
 static uint64_t link_name(struct bytes arguments)
 {
     struct argument argument;
@@ -206,10 +208,11 @@ void slice_row_mark(struct trace *trace, struct slice_row *row, const struct eve
     write_held_back(trace, row);
     if (event->kind == EVENT_INSTANT) {
         const struct function_item *function = function_at(trace->catalog, event->id);
-        write_named(
-            trace, row, TYPE_INSTANT,
-            &(struct open_slice){event->ns, (uint32_t)function->name, category_of(function)},
-            event->arguments);
+        write_named(trace, row, TYPE_INSTANT,
+                    &(struct open_slice){.start_ns = event->ns,
+                                         .name = (uint32_t)function->name,
+                                         .category = category_of(function)},
+                    event->arguments);
         return;
     }
     if (!row->sequence)

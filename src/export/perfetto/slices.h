@@ -16,7 +16,7 @@ enum category {
 
 struct open_slice {
     uint64_t start_ns;
-    uint32_t name; // a string of the catalog
+    uint32_t name; // for trace_text
     uint32_t category;
     size_t arguments_end; // in the row's `arguments`
 };

@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "export/perfetto/trace.h"
 
-// Beyond all that Linux gives out.
+// Above the largest pid that Linux gives out, 2^22.
 #define FIRST_SPARE_ID 5000000
 
 // The viewer draws no arrows between machines, so all nodes are shown as one, and an id that
@@ -70,7 +70,8 @@ static void write_preamble(struct trace *trace, const struct capture *capture)
 {
     struct buffer *out = &trace->packets->batch;
     trace->sequence = ++trace->packets->sequences;
-    // One is enough, and the nodes' calendars may disagree. The daemon takes its own.
+    // Only the first capture gives a clock snapshot, since the nodes' calendars may disagree.
+    // traced takes its own.
     if (trace->sequence == 1 && !trace->packets->producer)
         PACKET (trace->packets, trace->sequence) {
             PROTO_MESSAGE (out, PACKET_CLOCK_SNAPSHOT) {
@@ -100,7 +101,7 @@ void trace_begin(struct trace *trace, const struct capture *capture)
     const struct catalog *catalog = trace->catalog;
     struct buffer *out = &trace->packets->batch;
     write_preamble(trace, capture);
-    // A session holds the tracks of other runs too.
+    // A session of traced holds the tracks of other runs too, so uuids start at a random place.
     trace->packets->uuids +=
         trace->packets->producer && !trace->packets->uuids ? hash_word(now_ns()) >> 1 : 0;
     trace->first_uuid = trace->packets->uuids;

@@ -1,9 +1,7 @@
 // Serves programs that were built with Coz's coz.h. They ask dlsym for its functions, so answering
 // there needs no further library and no exported name.
-#include "agent/delays.h"
-#include "agent/points.h"
-
-#define CALLER ((uintptr_t)__builtin_return_address(0))
+#include "sources/causal/delays.h"
+#include "sources/causal/progress.h"
 
 enum { COZ_THROUGHPUT = 1, COZ_BEGIN, COZ_END };
 
@@ -12,8 +10,8 @@ static struct point_counter *get_counter(int kind, const char *name)
     if (!name || !thread_current())
         return NULL;
     struct progress_point *point =
-        point_named(kind == COZ_THROUGHPUT ? POINT_THROUGHPUT : POINT_REQUESTS,
-                    name_intern(NAME_PROGRESS, name));
+        progress_point_for(kind == COZ_THROUGHPUT ? POINT_THROUGHPUT : POINT_REQUESTS,
+                           name_intern(NAME_PROGRESS, name));
     return !point ? NULL : kind == COZ_BEGIN ? &point->arrivals : &point->visits;
 }
 
@@ -27,10 +25,10 @@ static void post_block(int skips_delays)
 
 static void add_delays(void)
 {
-    delays_pass(CALLER);
+    delays_before_wake(CALLER);
 }
 
-// It goes by who called it, so this must leave by a tail jump.
+// dlsym's answer depends on its return address, so this must leave by a tail jump.
 HOOK(void *, dlsym, (void *library, const char *name), .modules = "libc.so\0libdl\0",
      .wanted = &agent.options.causal)
 {

@@ -1,8 +1,7 @@
 // NCCL and RCCL, which have the same functions.
-#include "agent/spans.h"
+#include "agent/events/spans.h"
+#include "sources/gpu/communicators.h"
 
-#define IN_NCCL .modules = "libnccl.\0librccl.\0", .wanted = &agent.options.gpu, ALWAYS_REPORTS
-#define EIGHT_WORDS (long a, long b, long c, long d, long e, long f, long g, long h)
 #define NO_COUNT (-1)
 
 static NOINLINE struct span call_begin(struct hook *hook, long count, long type,
@@ -23,21 +22,38 @@ static NOINLINE struct span call_begin(struct hook *hook, long count, long type,
                       arguments.count ? &arguments : NULL);
 }
 
-#define COLLECTIVE(function, count, type, partner_name, partner)                               \
-    HOOK(long, function, EIGHT_WORDS, IN_NCCL)                                                 \
-    {                                                                                          \
-        struct span span = call_begin(&hook_##function, count, type, partner_name, partner);   \
-        long result = ((long(*) EIGHT_WORDS)hook_##function.original)(a, b, c, d, e, f, g, h); \
-        span_end(this_lanes->thread, span, NULL);                                              \
-        return result;                                                                         \
+#define CALL(function, count, type, partner_name, partner, note)                              \
+    HOOK_EVERY_COPY(function, IN_NCCL, ALWAYS_REPORTS)                                        \
+    {                                                                                         \
+        struct span span = call_begin(&call->copy->hook, count, type, partner_name, partner); \
+        note;                                                                                 \
+        long result = hook_call_original_wide(call);                                          \
+        span_end(thread_recorded(), span, NULL);                                              \
+        return result;                                                                        \
     }
-#define OTHER(function) COLLECTIVE(function, NO_COUNT, 0, NULL, 0)
+#define COLLECTIVE(function, count, type, communicator) \
+    CALL(function, count, type, NULL, 0,                \
+         communicator_enter(communicator, &call->copy->hook, count, -1))
+#define ROOTED(function, count, type, root, communicator) \
+    CALL(function, count, type, "root", root,             \
+         communicator_enter(communicator, &call->copy->hook, count, (int)(root)))
+#define MESSAGE(function, sends)                        \
+    CALL(function, call->b, call->c, ARG_PEER, call->d, \
+         communicator_transfer(call->e, (int)call->d, sends))
+#define OTHER(function) CALL(function, NO_COUNT, 0, NULL, 0, )
+#define ENDING(function) CALL(function, NO_COUNT, 0, NULL, 0, communicator_forget(call->a))
 
 // clang-format off
-COLLECTIVE(ncclAllReduce, c, d, NULL, 0) COLLECTIVE(ncclAllGather, c, d, NULL, 0) COLLECTIVE(ncclReduceScatter, c, d, NULL, 0)
-COLLECTIVE(ncclAlltoAll, c, d, NULL, 0) COLLECTIVE(ncclAllToAll, c, d, NULL, 0)
-COLLECTIVE(ncclReduce, c, d, "root", f) COLLECTIVE(ncclBroadcast, c, d, "root", e) COLLECTIVE(ncclBcast, b, c, "root", d)
-COLLECTIVE(ncclGather, c, d, "root", e) COLLECTIVE(ncclScatter, c, d, "root", e)
-COLLECTIVE(ncclSend, b, c, ARG_PEER, d) COLLECTIVE(ncclRecv, b, c, ARG_PEER, d)
-OTHER(ncclGroupStart) OTHER(ncclGroupEnd) OTHER(ncclCommInitAll) OTHER(ncclCommDestroy) OTHER(ncclCommAbort)
+COLLECTIVE(ncclAllReduce, call->c, call->d, call->f)
+COLLECTIVE(ncclAllGather, call->c, call->d, call->e)
+COLLECTIVE(ncclReduceScatter, call->c, call->d, call->f)
+COLLECTIVE(ncclAlltoAll, call->c, call->d, call->e)
+COLLECTIVE(ncclAllToAll, call->c, call->d, call->e)
+ROOTED(ncclReduce, call->c, call->d, call->f, call->more_words[0])
+ROOTED(ncclBroadcast, call->c, call->d, call->e, call->f)
+ROOTED(ncclBcast, call->b, call->c, call->d, call->e)
+ROOTED(ncclGather, call->c, call->d, call->e, call->f)
+ROOTED(ncclScatter, call->c, call->d, call->e, call->f)
+MESSAGE(ncclSend, true) MESSAGE(ncclRecv, false)
+OTHER(ncclGroupStart) OTHER(ncclGroupEnd) OTHER(ncclCommInitAll) ENDING(ncclCommDestroy) ENDING(ncclCommAbort)
     // clang-format on

@@ -1,129 +1,169 @@
-// Counts every allocation by its stack, and remembers it until it is freed.
-#include "agent/hook.h"
-#include "agent/latch.h"
-#include "agent/tally.h"
-#include "agent/word_map.h"
+#include "sources/heap/heap.h"
 
-#define FOR_HEAP                                                            \
-    .modules = "libjemalloc\0libtcmalloc\0libmimalloc\0libc.so\0libc-2.\0", \
-    .wanted = &agent.options.heap
-#define SHARDS 64
+#include "agent/events/tally.h"
+#include "agent/spinlock.h"
+#include "sources/heap/python.h"
 
-struct allocation {
-    struct wire_tally *tally;
-    uint64_t bytes;
-};
+// A new stack costs the program, the recorder and the report together as much as this many slices.
+// Under the default cap, that allows a process 1,000 samples a second.
+#define SLICES_PER_SAMPLE 125
+// So many allocations may be counted ahead of that rate, so that a small program's are all exact.
+#define BURST 10000
+// Beyond the burst, the interval doubles with every so many samples that are not yet paid for.
+#define SAMPLES_PER_DOUBLING 16
+// To touch 1 MiB takes far longer than to count it, so such allocations are all counted.
+#define MOST_INTERVAL_BITS 20
 
-struct heap {
-    struct wire_tally *whole;
-    struct __attribute__((aligned(CPU_CACHE_LINE_BYTES))) shard {
-        uint32_t latch;
-        struct word_map allocations;
-    } shards[SHARDS];
-};
+PROCESS_STATE(struct heap, process_heap);
+DEFINE_FIELD(heap_thread);
 
-// A forked child begins with none, so what it inherited is not its own.
-static struct heap *heap_get(void)
+struct heap *heap_make(void)
 {
-    struct heap *heap = session_state(SESSION_HEAP, sizeof *heap);
-    if (UNLIKELY(heap && !heap->whole))
-        heap->whole = tally_for(TALLY_HEAP, 0, 0);
-    return heap;
+    return agent.options.heap && session_alive() ? process_heap() : NULL;
 }
 
-static struct shard *shard_of(struct heap *heap, long address)
+struct heap_thread *heap_thread_begin(void)
 {
-    return &heap->shards[hash_word((uint64_t)address >> 12) >> 32 & (SHARDS - 1)];
+    struct heap *heap = agent.options.heap && thread_current() ? heap_make() : NULL;
+    if (!heap)
+        return NULL;
+    heap_thread()->heap = heap;
+    return heap_thread();
 }
 
-static void count_allocation(struct wire_tally *tally, uint64_t bytes)
+static uint64_t price_ticks(void)
 {
-    uint64_t live = FETCH_ADD(tally->values[HEAP_LIVE_BYTES], bytes) + bytes;
+    return SLICES_PER_SAMPLE * agent.options.slice_price_ticks;
+}
+
+// A token bucket, as for slices. Threads that race here only make a sample a little cheaper.
+static void pay_for_sample(struct heap *heap)
+{
+    uint64_t price = price_ticks(), now_ticks = ticks_now();
+    if (!price)
+        return;
+    uint64_t owed_ticks = MIN(excess(LOAD(heap->paid_ticks), now_ticks) + price,
+                              (BURST + MOST_INTERVAL_BITS * SAMPLES_PER_DOUBLING) * price);
+    STORE(heap->paid_ticks, now_ticks + owed_ticks);
+    uint32_t bits = (uint32_t)(excess(owed_ticks / price, BURST) / SAMPLES_PER_DOUBLING);
+    if (bits != LOAD(heap->interval_bits))
+        STORE(heap->interval_bits, bits);
+}
+
+void heap_skip_burst(struct heap *heap)
+{
+    STORE(heap->paid_ticks, MAX(LOAD(heap->paid_ticks), ticks_now() + BURST * price_ticks()));
+}
+
+static struct shard *shard_of(struct heap *heap, uintptr_t address)
+{
+    return &heap->shards[hash_word(address >> 12) >> 32 & (HEAP_SHARDS - 1)];
+}
+
+static void count_allocation(struct wire_tally *tally, const struct allocation *allocation)
+{
+    uint64_t live =
+        FETCH_ADD(tally->values[HEAP_LIVE_BYTES], allocation->bytes) + allocation->bytes;
     for (uint64_t peak = LOAD(tally->values[HEAP_PEAK_BYTES]);
          peak < live && !COMPARE_SWAP(tally->values[HEAP_PEAK_BYTES], peak, live);) {
     }
-    FETCH_ADD(tally->values[HEAP_BYTES], bytes);
-    tally_add(tally, HEAP_ALLOCATIONS, 1);
+    FETCH_ADD(tally->values[HEAP_BYTES], allocation->bytes);
+    tally_add(tally, HEAP_ALLOCATIONS, allocation->count);
 }
 
-static void count_free(struct heap *heap, struct allocation allocation)
+static void count_free(struct heap *heap, const struct allocation *allocation)
 {
-    struct wire_tally *tallies[] = {allocation.tally, heap->whole};
-    for (size_t i = 0; allocation.tally && i < COUNT_OF(tallies); i++) {
-        FETCH_ADD(tallies[i]->values[HEAP_LIVE_BYTES], -allocation.bytes);
-        tally_add(tallies[i], HEAP_FREES, 1);
+    struct wire_tally *tallies[] = {allocation->tally, LOAD(heap->whole)};
+    for (size_t i = 0; allocation->tally && i < COUNT_OF(tallies); i++) {
+        FETCH_ADD(tallies[i]->values[HEAP_LIVE_BYTES], -allocation->bytes);
+        tally_add(tallies[i], HEAP_FREES, allocation->count);
     }
 }
 
-static void remember(struct heap *heap, long address, struct allocation allocation)
+static void remember(struct heap *heap, uintptr_t address, const struct allocation *allocation)
 {
     struct shard *shard = shard_of(heap, address);
-    latch_take(&shard->latch);
-    struct allocation *place = word_map_add(&shard->allocations, (uint64_t)address, sizeof *place);
-    if (place)
-        *place = allocation;
-    else
-        session_count(FAILURE_EVENT_DROPPED);
-    latch_release(&shard->latch);
+    spinlock_acquire(&shard->spinlock);
+    struct allocation *place = word_map_add(&shard->allocations, address, sizeof *place);
+    if (!place) {
+        session_count(FAILURE_NO_MEMORY);
+    } else {
+        // If the address is there already, its last block was freed in a way that has no hook.
+        if (place->tally)
+            count_free(heap, place);
+        else
+            FETCH_ADD(*heap_filter_slot(heap, address), 1);
+        memcpy(place, allocation, sizeof *place);
+    }
+    spinlock_release(&shard->spinlock);
 }
 
-static struct allocation forget(struct heap *heap, long address)
+void heap_forget(uintptr_t address, struct allocation *allocation)
 {
+    struct heap *heap = heap_thread()->heap;
     struct shard *shard = shard_of(heap, address);
-    latch_take(&shard->latch);
-    struct allocation *place = word_map_find(&shard->allocations, (uint64_t)address),
-                      allocation = place ? *place : (struct allocation){0};
-    if (place)
+    spinlock_acquire(&shard->spinlock);
+    struct allocation *place = word_map_find(&shard->allocations, address);
+    if (place) {
+        memcpy(allocation, place, sizeof *place);
         word_map_remove(&shard->allocations, place);
-    latch_release(&shard->latch);
-    return allocation;
+        FETCH_ADD(*heap_filter_slot(heap, address), UINT16_MAX);
+    }
+    spinlock_release(&shard->spinlock);
 }
 
-struct heap_call {
-    long old;       // what it frees or resizes
-    bool allocates; // or only frees
-    uint64_t bytes;
-    bool result_by_pointer;
-};
-
-// The old block is forgotten first: once it is freed, another thread may be given its address.
-static long heap_call(const struct hook *hook, long a, long b, long c, struct heap_call call)
+void heap_settle_resize(uintptr_t address, const struct allocation *old, bool has_failed)
 {
-    long (*original)(long, long, long) = (long (*)(long, long, long))hook->original;
-    struct thread *thread = thread_current();
-    struct heap *heap = thread && !thread->in_allocator && session_alive() ? heap_get() : NULL;
-    if (!heap)
-        return original(a, b, c);
-    thread->in_allocator = true;
-    struct allocation old = call.old ? forget(heap, call.old) : (struct allocation){0};
-    long result = original(a, b, c), address = call.allocates ? result : 0;
-    if (call.result_by_pointer)
-        address = (int)result ? 0 : *(long *)a;
-    if (old.tally && !address && call.bytes)
-        remember(heap, call.old, old);
+    if (has_failed)
+        remember(heap_thread()->heap, address, old);
     else
-        count_free(heap, old);
-    if (address && thread_is_recording(thread)) {
-        struct allocation fresh = {tally_for_stack(thread, TALLY_HEAP, 0, 0), call.bytes};
-        count_allocation(fresh.tally, fresh.bytes);
-        count_allocation(heap->whole, fresh.bytes);
-        remember(heap, address, fresh);
-    }
-    thread->in_allocator = false;
-    return result;
+        count_free(heap_thread()->heap, old);
 }
 
-#define ALLOCATOR(function, ...)                                                      \
-    HOOK(long, function, (long a, long b, long c), FOR_HEAP)                          \
-    {                                                                                 \
-        return heap_call(&hook_##function, a, b, c, (struct heap_call){__VA_ARGS__}); \
-    }
+void heap_release(uintptr_t address)
+{
+    struct heap_thread *own = heap_call_begin();
+    if (!own)
+        return;
+    struct allocation old;
+    heap_before_resize(own, address, &old);
+    heap_after_resize(own, address, &old, false);
+    own->in_allocator = false;
+}
 
-ALLOCATOR(malloc, 0, true, (uint64_t)a)
-ALLOCATOR(calloc, 0, true, (uint64_t)b *(uint64_t)a)
-ALLOCATOR(realloc, a, true, (uint64_t)b)
-ALLOCATOR(memalign, 0, true, (uint64_t)b)
-ALLOCATOR(aligned_alloc, 0, true, (uint64_t)b)
-ALLOCATOR(posix_memalign, 0, true, (uint64_t)c, true)
-ALLOCATOR(valloc, 0, true, (uint64_t)a)
-ALLOCATOR(free, a)
+void heap_count(uintptr_t address, uint64_t bytes, unsigned interval_bits)
+{
+    struct heap_thread *own = heap_thread();
+    struct heap *heap = own->heap;
+    struct thread *thread = thread_recorded();
+    if (!thread)
+        return;
+    // After a detach, the hooks should cost as little as they can.
+    if (!session_alive()) {
+        STORE(heap->interval_bits, MOST_INTERVAL_BITS);
+        return;
+    }
+    python_heap_follow(heap);
+    if (!thread_is_recording(thread))
+        return;
+    // Threads and forked children would otherwise all draw the same numbers.
+    own->random ^= hash_word(ticks_now());
+
+    uint64_t interval = UINT64_C(1) << interval_bits, size = MAX(bytes, 1);
+    struct allocation fresh = {
+        .tally = tally_for_stack(thread, TALLY_HEAP, 0, 0), .bytes = bytes, .count = 1};
+    if (size < interval) {
+        fresh.bytes = bytes ? interval : 0;
+        // Rounded at random, which keeps the mean.
+        fresh.count = (interval + (heap_random_below(own, 32) * size >> 32)) / size;
+    }
+    struct wire_tally *whole = LOAD(heap->whole);
+    if (!whole)
+        STORE(heap->whole, whole = tally_for(TALLY_HEAP, 0, 0));
+    pay_for_sample(heap);
+    if (LOAD(heap->interval_bits))
+        STORE(whole->values[HEAP_IS_SAMPLED], 1);
+    count_allocation(fresh.tally, &fresh);
+    count_allocation(whole, &fresh);
+    remember(heap, address, &fresh);
+}

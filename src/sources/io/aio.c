@@ -14,23 +14,27 @@ static void take_submitted(const struct io_call *call, long context, uint64_t ad
          syncs = code == IOCB_CMD_FSYNC || code == IOCB_CMD_FDSYNC;
     if (!is_vectored && !syncs && code != IOCB_CMD_PREAD && code != IOCB_CMD_PWRITE)
         return;
-    async_submit(
-        call->thread,
-        (struct async_request){(uint64_t)context, address,
-                               syncs                                               ? ASYNC_SYNC
+    async_submit(call->thread,
+                 (struct async_request){
+                     .queue = (uint64_t)context,
+                     .key = address,
+                     .action = syncs                                               ? ASYNC_SYNC
                                : code == IOCB_CMD_PREAD || code == IOCB_CMD_PREADV ? ASYNC_READ
                                                                                    : ASYNC_WRITE,
-                               (int)block->aio_fildes, NULL, block->aio_offset,
-                               is_vectored ? vector_bytes(block->aio_buf, block->aio_nbytes)
-                                           : block->aio_nbytes},
-        call->caller, call->time.start_ticks);
+                     .fd = (int)block->aio_fildes,
+                     .file = NULL,
+                     .offset = block->aio_offset,
+                     .bytes = is_vectored ? vector_bytes(block->aio_buf, block->aio_nbytes)
+                                          : block->aio_nbytes},
+                 call->caller, call->time.start_ticks);
 }
 
-static NOINLINE long observe(const long *words, struct io_function *function, bool submits,
-                             uint64_t caller)
+static NOINLINE long observe(const struct hook_call *hooked, bool submits)
 {
-    struct io_call call = {function, caller};
-    io_call_make(&call, words);
+    const long *words = hooked->words;
+    struct io_function function = {.hook = &hooked->copy->hook, .name = hooked->copy->hook.name};
+    struct io_call call = {.function = &function, .caller = hooked->caller};
+    io_call_make(&call, words, WAIT_UNKNOWN);
     long result = call.result;
     if (!call.thread)
         return result;
@@ -52,11 +56,10 @@ static NOINLINE long observe(const long *words, struct io_function *function, bo
     return result;
 }
 
-#define AIO(function, submits)                                                   \
-    HOOK(long, function, WORDS, IN_LIBAIO, .waits_for = WAITS_FOR_TIME)          \
-    {                                                                            \
-        static struct io_function own = {&hook_##function, #function};           \
-        return observe((const long[]){a, b, c, d, e, f}, &own, submits, CALLER); \
+#define AIO(function, submits)                                        \
+    HOOK_EVERY_COPY(function, IN_LIBAIO, .waits_for = WAITS_FOR_TIME) \
+    {                                                                 \
+        return observe(call, submits);                                \
     }
 
 AIO(io_submit, true)

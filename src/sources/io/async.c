@@ -1,9 +1,12 @@
 #include "sources/io/async.h"
 
+#include "sources/io/charges.h"
 #include <sys/uio.h>
 
-#include "agent/latch.h"
+#include "agent/spinlock.h"
+#include "agent/state.h"
 
+// Far more than the usual depths of queues. Only the pages that are used cost memory.
 #define MAX_PENDING 16384u
 
 struct pending {
@@ -14,9 +17,11 @@ struct pending {
 
 // A ring: when it is full, the oldest is given up.
 struct async_state {
-    uint32_t latch, first, end;
+    uint32_t spinlock, first, end;
     struct pending pending[MAX_PENDING];
 };
+
+PROCESS_STATE(struct async_state, process_queue);
 
 uint64_t vector_bytes(uint64_t vectors, uint64_t count)
 {
@@ -36,10 +41,12 @@ void async_submit(struct thread *thread, struct async_request request, uint64_t 
                   uint64_t ticks)
 {
     struct descriptor *descriptor = request.fd >= 0 ? descriptor_find(thread, request.fd) : NULL;
-    struct async_state *state = session_state(SESSION_ASYNC, sizeof *state);
+    struct async_state *state = process_queue();
     request.file = descriptor ? descriptor->file : request.file;
-    struct io_charge charge = {request.file,
-                               tally_near(thread, TALLY_IO_SITE, 0, 0, caller, ticks)};
+    struct io_charge charge = {
+        .file = request.file,
+        .site = tally_for_likely_stack(thread, TALLY_IO_SITE, 0, 0, caller, ticks),
+        .end_ticks = ticks};
     if (request.action == ASYNC_SYNC) {
         charge_metadata(&charge, FILE_OTHER_CALLS, FILE_WRITE_TIME);
     } else {
@@ -49,16 +56,17 @@ void async_submit(struct thread *thread, struct async_request request, uint64_t 
     }
     if (!state)
         return;
-    latch_take(&state->latch);
+    spinlock_acquire(&state->spinlock);
     state->first += state->end - state->first == MAX_PENDING;
-    state->pending[state->end++ % MAX_PENDING] = (struct pending){request, charge.site, ticks};
-    latch_release(&state->latch);
+    state->pending[state->end++ % MAX_PENDING] =
+        (struct pending){.request = request, .site = charge.site, .submitted_ticks = ticks};
+    spinlock_release(&state->spinlock);
 }
 
 static struct pending take_pending(struct async_state *state, uint64_t queue, uint64_t key)
 {
     struct pending found = {0};
-    latch_take(&state->latch);
+    spinlock_acquire(&state->spinlock);
     for (uint32_t i = state->first; i != state->end && !found.site; i++) {
         struct pending *pending = &state->pending[i % MAX_PENDING];
         if (pending->request.queue == queue && pending->request.key == key) {
@@ -68,11 +76,11 @@ static struct pending take_pending(struct async_state *state, uint64_t queue, ui
     }
     while (state->first != state->end && !state->pending[state->first % MAX_PENDING].request.queue)
         state->first++;
-    latch_release(&state->latch);
+    spinlock_release(&state->spinlock);
     return found;
 }
 
-static void put_right(const struct pending *done, int64_t result, uint64_t ticks)
+static void correct_totals(const struct pending *done, int64_t result, uint64_t ticks)
 {
     const struct async_request *request = &done->request;
     bool reads = request->action == ASYNC_READ;
@@ -86,6 +94,7 @@ static void put_right(const struct pending *done, int64_t result, uint64_t ticks
         return;
     FETCH_ADD(request->file->values[reads ? FILE_READ_BYTES : FILE_WRITTEN_BYTES], -surplus);
     FETCH_ADD(request->file->values[FILE_ERRORS], result < 0);
+    file_extend_period(request->file, FILE_TRANSFER_PERIOD, ticks, done->submitted_ticks + ticks);
     tally_add(request->file, reads ? FILE_READ_TIME : FILE_WRITE_TIME, ticks);
 }
 
@@ -93,12 +102,12 @@ static void put_right(const struct pending *done, int64_t result, uint64_t ticks
 void async_complete(struct thread *thread, uint64_t queue, uint64_t key, int64_t result)
 {
     static const char *const names[] = {"queued read", "queued write", "queued sync"};
-    struct async_state *state = session_state(SESSION_ASYNC, sizeof *state);
+    struct async_state *state = process_queue();
     struct pending done = state ? take_pending(state, queue, key) : (struct pending){0};
     if (!done.site)
         return;
     uint64_t now = ticks_now(), ticks = excess(now, done.submitted_ticks);
-    put_right(&done, result, ticks);
+    correct_totals(&done, result, ticks);
     arena_ref name = name_intern(NAME_IO, names[done.request.action]);
     if (!slice_is_affordable(thread, now)) {
         tally_add(tally_for(TALLY_CALLS, name, 0), CALLS_COUNT, 1);

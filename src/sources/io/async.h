@@ -1,5 +1,5 @@
 // Reads and writes that were submitted to a queue, and have not been seen to complete. Each counts
-// with the size that it asked for, which is put right when its result is seen.
+// with the size that it asked for, which is corrected when its result is seen.
 #pragma once
 #include "sources/io/files.h"
 

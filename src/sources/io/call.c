@@ -1,8 +1,11 @@
 #include "sources/io/call.h"
 
+#include "sources/io/kernel_io.h"
+
 static arena_ref function_name(struct io_function *function)
 {
-    return label_name(&function->hook->label, NAME_IO, function->name, function->hook->address);
+    return cached_name_get(&function->hook->cached_name, NAME_IO, function->name,
+                           function->hook->address);
 }
 
 bool io_slice_begin(const struct io_call *call, const struct wire_tally *file,
@@ -10,14 +13,14 @@ bool io_slice_begin(const struct io_call *call, const struct wire_tally *file,
 {
     struct io_function *function = call->function;
     uint64_t ticks = call->time.end_ticks - call->time.start_ticks;
-    // A call that took longer than a slice costs has paid for it.
-    if (ticks < agent.options.slice_price_ticks &&
-        !slice_is_affordable(call->thread, call->time.end_ticks)) {
+    *has_made_io_call(call->thread) = true;
+    // A call that lasts as long as that is within the overhead cap by itself.
+    if (ticks < slice_period_ticks() && !slice_is_affordable(call->thread, call->time.end_ticks)) {
         if (LOAD(function->generation) != agent.generation) {
             function->unsliced = tally_for(TALLY_CALLS, function_name(function), 0);
             STORE(function->generation, agent.generation);
         }
-        FETCH_ADD(function->unsliced->values[CALLS_TIME], ticks);
+        tally_count(function->unsliced, CALLS_TIME, ticks);
         tally_add(function->unsliced, CALLS_COUNT, 1);
         return false;
     }

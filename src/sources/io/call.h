@@ -3,10 +3,8 @@
 #pragma once
 #include <errno.h>
 
-#include "agent/blocking.h"
-#include "sources/io/files.h"
-
-#define CALLER ((uintptr_t)__builtin_return_address(0))
+#include "sources/io/channel_waits.h"
+#include "sources/io/charges.h"
 
 // One for each hook.
 struct io_function {
@@ -14,6 +12,10 @@ struct io_function {
     const char *name; // without the 64, or the private prefix
     struct wire_tally *unsliced;
     uint32_t generation;
+};
+
+struct interval {
+    uint64_t start_ticks, end_ticks;
 };
 
 struct io_call {
@@ -25,23 +27,45 @@ struct io_call {
     int error;
 };
 
-// Calls the original.
-static ALWAYS_INLINE void io_call_make(struct io_call *call, const long *words)
+static ALWAYS_INLINE void io_call_end(struct io_call *call, struct thread *thread,
+                                      const struct wait_report *wait)
 {
-    struct thread *thread = agent.options.io ? io_thread() : NULL;
-    call->result = blocking_call_timed(call->function->hook, words, &call->time);
-    call->thread = thread == this_lanes->thread && thread && thread_is_recording(thread) &&
+    call->time = (struct interval){.start_ticks = wait->start_ticks, .end_ticks = wait->end_ticks};
+    call->thread = thread == thread_recorded() && thread && thread_is_recording(thread) &&
                            call->time.start_ticks >= agent.joined_ticks
                        ? thread
                        : NULL;
 }
 
+// Calls the original, which may sleep for that reason.
+static ALWAYS_INLINE void io_call_make(struct io_call *call, const long *words, enum wait_kind kind)
+{
+    struct thread *thread = agent.options.io ? io_thread() : NULL;
+    struct wait_report wait = {.kind = kind, .caller = call->caller};
+    if (blocking_call_timed(call->function->hook, words, &wait, &call->result))
+        blocking_account(&wait);
+    io_call_end(call, thread, &wait);
+}
+
+// The same for a call that moves data through these descriptors. `thread` is io_thread(), or NULL.
+static ALWAYS_INLINE void io_call_transfer(struct io_call *call, struct thread *thread,
+                                           const long *words, const struct channel_use *uses,
+                                           size_t count)
+{
+    struct wait_report wait = {.kind = WAIT_STORAGE, .caller = call->caller};
+    call->result = channel_call(call->function->hook, words, uses, count, &wait);
+    io_call_end(call, thread, &wait);
+}
+
 static ALWAYS_INLINE struct io_charge io_call_charge(const struct io_call *call,
                                                      struct wire_tally *file)
 {
-    return (struct io_charge){
-        file, tally_near(call->thread, TALLY_IO_SITE, 0, 0, call->caller, call->time.end_ticks),
-        call->time.end_ticks - call->time.start_ticks, call->error != 0};
+    return (struct io_charge){.file = file,
+                              .site = tally_for_likely_stack(call->thread, TALLY_IO_SITE, 0, 0,
+                                                             call->caller, call->time.end_ticks),
+                              .ticks = call->time.end_ticks - call->time.start_ticks,
+                              .failed = call->error != 0,
+                              .end_ticks = call->time.end_ticks};
 }
 
 // If true, add the call's own arguments and then call io_slice_end. Otherwise it has been counted.

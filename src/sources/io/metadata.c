@@ -1,12 +1,14 @@
 // The calls that open, close, map, sync and look at files, from one table. Each letter of `roles`
 // says what an argument is, and - that it does not matter.
-//
-//   f  a descriptor          d p  a folder's descriptor, and a path       e q  the same for a new
-//   name n  a size    o  an offset    O  open's flags    x v  an attribute's name and value a P F
-//   a mapping's address, protection and flags      D T R  a socket's domain, type and protocol
+//   f      a descriptor                  n  a size
+//   d p    a folder's descriptor, path   o  an offset
+//   e q    the same for a new name       O  open's flags
+//   x v    an attribute's name and value
+//   a P F  a mapping's address, protection and flags
+//   D T R  a socket's domain, type and protocol
 #include <fcntl.h>
 
-#include "agent/modules.h"
+#include "agent/patching/modules.h"
 #include "sources/io/call.h"
 
 #define FOR_IO IN_LIBC, .wanted = &agent.options.io
@@ -22,7 +24,12 @@ enum {
     MAY_PASS_ON = 128,  // to the next, in some versions of glibc
     IS_PASSED_TO = 256,
     LOCKS = 512,
+    RENAMES = 1024,
+    LINKS = 2048,
 };
+
+// One hooked function is about to call another for the same thing.
+THREAD_FIELD(bool, is_forwarding);
 
 struct metadata_call {
     struct io_call io;
@@ -66,10 +73,17 @@ static struct wire_tally *file_named(const struct metadata_call *call, char fold
     return descriptor ? descriptor->file : NULL;
 }
 
+// Beyond the bound of paths, a slice has only the name of its file's row.
+static arena_ref name_within_bound(const char *text)
+{
+    return name_intern_in(TABLE_PATHS, 0, NAME_PLAIN, text);
+}
+
 static void add_text(struct arguments *arguments, arena_ref name, const char *text)
 {
-    if (text)
-        arguments_add(arguments, name, ARGUMENT_NAME, name_intern(NAME_PLAIN, text));
+    arena_ref value = text ? name_within_bound(text) : 0;
+    if (value)
+        arguments_add(arguments, name, ARGUMENT_NAME, value);
 }
 
 static void add_arguments(const struct metadata_call *call, const struct wire_tally *file,
@@ -80,7 +94,7 @@ static void add_arguments(const struct metadata_call *call, const struct wire_ta
         bool is_int;
         unsigned type;
         const char *name;
-        struct label label;
+        struct cached_name cached_name;
     } plain[] = {
         {'f', true, ARGUMENT_INT, ARG_FD},       {'n', false, ARGUMENT_UINT, ARG_SIZE},
         {'o', false, ARGUMENT_INT, ARG_OFFSET},  {'O', true, ARGUMENT_INT, "flags"},
@@ -92,11 +106,12 @@ static void add_arguments(const struct metadata_call *call, const struct wire_ta
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
         const long *word = word_for(call, plain[i].role);
         if (word)
-            arguments_add(arguments, label_name(&plain[i].label, NAME_PLAIN, plain[i].name, 0),
+            arguments_add(arguments,
+                          cached_name_get(&plain[i].cached_name, NAME_PLAIN, plain[i].name, 0),
                           plain[i].type, (uint64_t)(plain[i].is_int ? (int)*word : *word));
     }
     const char *path = text_for(call, 'p');
-    if (path && *path && (!file || name_intern(NAME_PLAIN, path) != file->key.name))
+    if (path && *path && (!file || name_within_bound(path) != file->key.name))
         add_text(arguments, CONSTANT_NAME(NAME_PLAIN, ARG_GIVEN_PATH), path);
     add_text(arguments, CONSTANT_NAME(NAME_PLAIN, ARG_NEW_PATH), text_for(call, 'q'));
     add_text(arguments, CONSTANT_NAME(NAME_PLAIN, "name"), text_for(call, 'x'));
@@ -133,32 +148,66 @@ static void record(struct metadata_call *call, unsigned traits, struct wire_tall
     }
 }
 
+// A descriptor is linked by itself, or by its entry in /proc.
+static void note_link(struct thread *thread, const struct metadata_call *call)
+{
+    const char *from = text_for(call, 'p'), *number = from ? text_base_name(from) : "";
+    int fd = !from || !*from ? (int)word_or(call, 'd', -1)
+             : (text_after(from, "/proc/") || text_after(from, "/dev/fd/")) && *number >= '0' &&
+                     *number <= '9'
+                 ? (int)text_take_number(&number)
+                 : -1;
+    if (fd >= 0)
+        descriptor_note_link(thread, fd, (int)word_or(call, 'e', AT_FDCWD), text_for(call, 'q'));
+}
+
+static enum wait_kind wait_kind_of(const struct metadata_call *call, unsigned traits,
+                                   const struct descriptor *descriptor)
+{
+    bool is_of_storage = descriptor ? descriptor->channel.type <= CHANNEL_STORAGE
+                                    : traits & SYNCS || word_for(call, 'p');
+    return traits & LOCKS ? WAIT_FILE_LOCK : is_of_storage ? WAIT_STORAGE : WAIT_UNKNOWN;
+}
+
 static NOINLINE long observe(const long *words, struct io_function *function, const char *roles,
                              unsigned traits, uint64_t caller)
 {
-    struct metadata_call call = {{function, caller}, roles, words};
+    struct metadata_call call = {
+        .io = {.function = function, .caller = caller}, .roles = roles, .words = words};
     struct thread *thread = agent.options.io ? io_thread() : NULL;
-    if (thread && traits & IS_PASSED_TO && EXCHANGE(thread->passes_on, false))
+    if (thread && traits & IS_PASSED_TO && EXCHANGE(*is_forwarding(thread), false))
         return ((word_function *)function->hook->original)(words[0], words[1], words[2], words[3],
                                                            words[4], words[5]);
     int fd = (int)word_or(&call, 'f', -1);
     bool has_fd = thread && fd >= 0 && !(word_or(&call, 'F', 0) & MAP_ANONYMOUS);
     struct descriptor *descriptor = has_fd ? descriptor_find(thread, fd) : NULL;
     struct wire_tally *closed = traits & CLOSES && descriptor ? descriptor->file : NULL;
-    // Before, since another thread may be given the number at once.
-    if (closed)
+    // Before the close, since another thread may be given the number at once.
+    if (closed) {
+        channel_stamp_close(&descriptor->channel);
         descriptor_forget(fd);
+    }
     if (thread && traits & MAY_PASS_ON)
-        thread->passes_on = true;
-    io_call_make(&call.io, words);
+        *is_forwarding(thread) = true;
+    if (traits & LOCKS && descriptor) {
+        struct wait_report wait = {.caller = caller};
+        call.io.result = file_lock_call(function->hook, words, &descriptor->channel, &wait);
+        io_call_end(&call.io, thread, &wait);
+    } else {
+        io_call_make(&call.io, words, wait_kind_of(&call, traits, descriptor));
+    }
     long result = call.io.result;
-    if (!thread || thread != this_lanes->thread)
+    if (!thread || thread != thread_recorded())
         return result;
-    thread->passes_on = false;
+    *is_forwarding(thread) = false;
     call.io.result = traits & RETURNS_LONG ? result : (int)result;
     call.io.error = traits & RETURNS_ERROR ? (int)result : call.io.result == -1 ? errno : 0;
     if (traits & SEEKS && descriptor && !call.io.error)
         descriptor->position = (uint64_t)result;
+    if (traits & RENAMES && !call.io.error)
+        descriptors_note_rename();
+    if (traits & LINKS && !call.io.error)
+        note_link(thread, &call);
     if (call.io.thread)
         record(&call, traits, closed ? closed : file_after(&call, traits, descriptor));
     else if (traits & OPENS && !call.io.error)
@@ -168,11 +217,11 @@ static NOINLINE long observe(const long *words, struct io_function *function, co
 
 #define CAUSE_BY_TRAITS(traits) \
     ((traits)&LOCKS ? WAITS_FOR_THREAD : (traits)&CLOSES ? WAITS_FOR_DESCRIPTOR : WAITS_FOR_TIME)
-#define OBSERVED(function, name, roles, traits, ...)                                   \
-    HOOK(long, function, WORDS, .waits_for = CAUSE_BY_TRAITS(traits), __VA_ARGS__)     \
-    {                                                                                  \
-        static struct io_function own = {&hook_##function, name};                      \
-        return observe((const long[]){a, b, c, d, e, f}, &own, roles, traits, CALLER); \
+#define OBSERVED(function, shown_name, roles, traits, ...)                                \
+    HOOK(long, function, WORDS, .waits_for = CAUSE_BY_TRAITS(traits), __VA_ARGS__)        \
+    {                                                                                     \
+        static struct io_function own = {.hook = &hook_##function, .name = (shown_name)}; \
+        return observe((const long[]){a, b, c, d, e, f}, &own, roles, traits, CALLER);    \
     }
 #define AS(function, name, roles, traits) \
     OBSERVED(function, name, roles, traits, FOR_IO, ALWAYS_REPORTS)
@@ -197,14 +246,14 @@ static bool is_in_libc(uint64_t address, uint64_t known_address)
 #define MAPPING(function, roles, traits, is_of_file)                                   \
     HOOK(long, function, WORDS, FOR_IO, ALWAYS_REPORTS, .waits_for = WAITS_FOR_TIME)   \
     {                                                                                  \
-        static struct io_function own = {&hook_##function, #function};                 \
+        static struct io_function own = {.hook = &hook_##function, .name = #function}; \
         if (!(is_of_file) && !hook_##function.is_traced &&                             \
             is_in_libc(CALLER, hook_##function.address))                               \
             return ((word_function *)hook_##function.original)(a, b, c, d, e, f);      \
         return observe((const long[]){a, b, c, d, e, f}, &own, roles, traits, CALLER); \
     }
 
-// These make other calls of the table, which count for the file.
+// These functions call others of the table, and only those count in the file's totals.
 #define AROUND(function, path)                                       \
     HOOK(long, function, (long a, long b), FOR_IO, ALWAYS_REPORTS)   \
     {                                                                \
@@ -221,17 +270,15 @@ static long around(struct hook *hook, long a, long b, const char *path)
     arguments.count = 0;
     if (span.sliced && path && (result || errno == ENOENT || errno == EACCES))
         add_text(&arguments, CONSTANT_NAME(NAME_PLAIN, ARG_GIVEN_PATH), path);
-    span_end(this_lanes->thread, span, &arguments);
+    span_end(thread_recorded(), span, &arguments);
     return result;
 }
 
-// Afterwards both numbers share a position, which a fresh look finds out.
-#define DUPLICATES(function, duplicates)                                          \
-    HOOK(long, function, WORDS, FOR_IO)                                           \
-    {                                                                             \
-        if (!(duplicates))                                                        \
-            return ((word_function *)hook_##function.original)(a, b, c, d, e, f); \
-        return duplicate(&hook_##function, a, b, c);                              \
+// Afterwards both descriptors share a position, so both are looked up again.
+#define DUPLICATES(function)                               \
+    HOOK(long, function, (long a, long b, long c), FOR_IO) \
+    {                                                      \
+        return duplicate(&hook_##function, a, b, c);       \
     }
 
 static long duplicate(const struct hook *hook, long a, long b, long c)
@@ -244,11 +291,26 @@ static long duplicate(const struct hook *hook, long a, long b, long c)
     return result;
 }
 
+HOOK(long, fcntl64, WORDS, FOR_IO)
+{
+    int command = (int)b;
+    if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
+        return duplicate(&hook_fcntl64, a, b, c);
+    bool locks = command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK ||
+                 command == F_OFD_SETLKW;
+    struct channel *channel =
+        locks && agent.options.wait_threshold_ticks ? channel_find((int)a) : NULL;
+    if (!channel)
+        return ((word_function *)hook_fcntl64.original)(a, b, c, d, e, f);
+    return file_lock_call(&hook_fcntl64, (const long[]){a, b, c, d, e, f}, channel,
+                          &(struct wait_report){.caller = CALLER});
+}
+
 #define CLOSES_MANY(function)                                                          \
     HOOK(long, function, (long a, long b, long c), FOR_IO)                             \
     {                                                                                  \
         long result = ((long (*)(long, long, long))hook_##function.original)(a, b, c); \
-        session_forget_descriptors();                                                  \
+        descriptors_forget_all();                                                      \
         return result;                                                                 \
     }
 
@@ -271,8 +333,8 @@ CALL(readahead, "fon", RETURNS_LONG)
 
 CALL(unlink, "p", 0) CALL(unlinkat, "dp", 0) CALL(mkdir, "p", 0) CALL(mkdirat, "dp", 0) CALL(rmdir, "p", 0)
 CALL(mknod, "p", MAY_PASS_ON) CALL(mknodat, "dp", IS_PASSED_TO)
-CALL(rename, "pq", 0) CALL(renameat, "dpeq", IS_PASSED_TO) CALL(renameat2, "dpeq", MAY_PASS_ON)
-CALL(link, "pq", 0) CALL(linkat, "dpeq", 0) CALL(symlink, "-p", 0) CALL(symlinkat, "-dp", 0)
+CALL(rename, "pq", RENAMES) CALL(renameat, "dpeq", RENAMES | IS_PASSED_TO) CALL(renameat2, "dpeq", RENAMES | MAY_PASS_ON)
+CALL(link, "pq", 0) CALL(linkat, "dpeq", LINKS) CALL(symlink, "-p", 0) CALL(symlinkat, "-dp", 0)
 CALL(chmod, "p", 0) CALL(fchmod, "f", 0) CALL(fchmodat, "dp", 0)
 CALL(chown, "p", 0) CALL(lchown, "p", 0) CALL(fchown, "f", 0) CALL(fchownat, "dp", 0)
 CALL(utimensat, "dp", 0) CALL(futimens, "f", 0) CALL(socket, "DTR", 0)
@@ -284,7 +346,6 @@ CALL(removexattr, "px", 0) CALL(lremovexattr, "px", 0) CALL(fremovexattr, "fx", 
 
 MAPPING(mmap, "anPFfo", MAPS | RETURNS_LONG, !(d & MAP_ANONYMOUS)) MAPPING(munmap, "an", MAPS, false)
 AROUND(fopen, a) AROUND(fclose, 0)
-DUPLICATES(dup, true) DUPLICATES(dup2, true) DUPLICATES(dup3, true)
-DUPLICATES(fcntl64, (int)b == F_DUPFD || (int)b == F_DUPFD_CLOEXEC)
+DUPLICATES(dup) DUPLICATES(dup2) DUPLICATES(dup3)
 CLOSES_MANY(close_range)
     // clang-format on

@@ -5,7 +5,7 @@
 
 enum { WRITES = 1, AT_OFFSET = 2, VECTORED = 4 };
 
-// Only where the kernel has accepted them is it certain that they can be read.
+// The vectors are read only after a success, since they may be a bad pointer.
 static uint64_t requested_bytes(const struct io_call *call, const long *words, unsigned traits)
 {
     if (!(traits & VECTORED))
@@ -26,19 +26,26 @@ static int64_t advance(struct descriptor *descriptor, uint64_t bytes)
     return (int64_t)(descriptor->position - bytes);
 }
 
+static ALWAYS_INLINE struct channel_use use_of(struct descriptor *descriptor, int fd, bool writes)
+{
+    return (struct channel_use){
+        .channel = descriptor ? &descriptor->channel : NULL, .fd = fd, .writes = writes};
+}
+
 static NOINLINE long transfer(const long *words, struct io_function *function, unsigned traits,
                               uint64_t caller)
 {
     int fd = (int)words[0];
     struct thread *thread = agent.options.io ? io_thread() : NULL;
     struct descriptor *descriptor = thread ? descriptor_find(thread, fd) : NULL;
-    struct io_call call = {function, caller};
-    io_call_make(&call, words);
+    struct io_call call = {.function = function, .caller = caller};
+    struct channel_use use = use_of(descriptor, fd, traits & WRITES);
+    io_call_transfer(&call, thread, words, &use, 1);
     uint64_t bytes = (uint64_t)MAX(call.result, 0);
     bool is_positioned = traits & AT_OFFSET && words[3] != -1;
-    int64_t offset = is_positioned                  ? words[3]
-                     : thread == this_lanes->thread ? advance(descriptor, bytes)
-                                                    : -1;
+    int64_t offset = is_positioned                 ? words[3]
+                     : thread == thread_recorded() ? advance(descriptor, bytes)
+                                                   : -1;
     if (!call.thread)
         return call.result;
     call.error = call.result < 0 ? errno : 0;
@@ -61,12 +68,12 @@ static NOINLINE long transfer(const long *words, struct io_function *function, u
 }
 
 // Without I/O being recorded, these still charge the time that they sleep.
-#define TRANSFER(function, name, traits)                                         \
-    HOOK(long, function, WORDS, IN_LIBC, .reports = &agent.options.io,           \
-         .waits_for = WAITS_FOR_DESCRIPTOR)                                      \
-    {                                                                            \
-        static struct io_function own = {&hook_##function, name};                \
-        return transfer((const long[]){a, b, c, d, e, f}, &own, traits, CALLER); \
+#define TRANSFER(function, shown_name, traits)                                            \
+    HOOK(long, function, WORDS, IN_LIBC, .reports = &agent.options.io,                    \
+         .waits_for = WAITS_FOR_DESCRIPTOR)                                               \
+    {                                                                                     \
+        static struct io_function own = {.hook = &hook_##function, .name = (shown_name)}; \
+        return transfer((const long[]){a, b, c, d, e, f}, &own, traits, CALLER);          \
     }
 
 // Where the call was given an offset, it has moved that on instead of the position.
@@ -85,9 +92,11 @@ static NOINLINE long copy(const long *words, struct io_function *function, const
     struct thread *thread = io_thread();
     struct descriptor *from = thread ? descriptor_find(thread, (int)ends[FROM_FD]) : NULL,
                       *to = thread ? descriptor_find(thread, (int)ends[TO_FD]) : NULL;
-    struct io_call call = {function, caller};
-    io_call_make(&call, words);
-    if (thread != this_lanes->thread)
+    struct io_call call = {.function = function, .caller = caller};
+    const struct channel_use uses[] = {use_of(from, (int)ends[FROM_FD], false),
+                                       use_of(to, (int)ends[TO_FD], true)};
+    io_call_transfer(&call, thread, words, uses, COUNT_OF(uses));
+    if (thread != thread_recorded())
         return call.result;
     int64_t from_offset = copied_from(from, ends[FROM_OFFSET], call.result),
             to_offset = copied_from(to, ends[TO_OFFSET], call.result);
@@ -117,7 +126,7 @@ static NOINLINE long copy(const long *words, struct io_function *function, const
     HOOK(long, function, WORDS, IN_LIBC, .wanted = &agent.options.io, ALWAYS_REPORTS,             \
          .waits_for = WAITS_FOR_DESCRIPTOR)                                                       \
     {                                                                                             \
-        static struct io_function own = {&hook_##function, #function};                            \
+        static struct io_function own = {.hook = &hook_##function, .name = #function};            \
         return copy((const long[]){a, b, c, d, e, f}, &own, (const long[]){__VA_ARGS__}, CALLER); \
     }
 

@@ -1,7 +1,8 @@
 // io_uring, through liburing. Most of that library is inline, so the two queues are read from its
 // structure whenever one of its real functions is called. Completions stay there after the program
 // has taken them, until their places are used again.
-#include "agent/latch.h"
+#include "agent/spinlock.h"
+#include "agent/state.h"
 #include "agent/word_map.h"
 #include "sources/io/async.h"
 #include "sources/io/call.h"
@@ -58,16 +59,19 @@ struct known_ring {
 };
 
 struct rings {
-    uint32_t latch;
+    uint32_t spinlock;
     struct word_map known;
 };
 
-// With the latch taken. NULL without memory.
+PROCESS_STATE(struct rings, process_rings);
+
+// With the spinlock taken. NULL without memory.
 static struct known_ring *ring_find(struct rings *rings, const struct ring *ring)
 {
     struct known_ring *known = word_map_find(&rings->known, (uintptr_t)ring);
     if (!known && (known = word_map_add(&rings->known, (uintptr_t)ring, sizeof *known)))
-        *known = (struct known_ring){ring->submissions.first_new, LOAD(*ring->completions.tail)};
+        *known = (struct known_ring){.submitted = ring->submissions.first_new,
+                                     .completed = LOAD(*ring->completions.tail)};
     return known;
 }
 
@@ -84,16 +88,19 @@ static void take_submission(struct thread *thread, const struct ring *ring,
         return;
     struct wire_tally *const *fixed =
         is_fixed ? word_map_find(&known->fixed_files, (uint32_t)item->fd) : NULL;
-    async_submit(
-        thread,
-        (struct async_request){
-            item->flags & SKIPS_SUCCESS ? 0 : (uintptr_t)ring, item->key,
-            reads    ? ASYNC_READ
-            : writes ? ASYNC_WRITE
-                     : ASYNC_SYNC,
-            is_fixed ? -1 : item->fd, fixed ? *fixed : NULL, (int64_t)item->offset,
-            item->code <= OP_WRITEV ? vector_bytes(item->address, item->length) : item->length},
-        caller, ticks_now());
+    async_submit(thread,
+                 (struct async_request){.queue = item->flags & SKIPS_SUCCESS ? 0 : (uintptr_t)ring,
+                                        .key = item->key,
+                                        .action = reads    ? ASYNC_READ
+                                                  : writes ? ASYNC_WRITE
+                                                           : ASYNC_SYNC,
+                                        .fd = is_fixed ? -1 : item->fd,
+                                        .file = fixed ? *fixed : NULL,
+                                        .offset = (int64_t)item->offset,
+                                        .bytes = item->code <= OP_WRITEV
+                                                     ? vector_bytes(item->address, item->length)
+                                                     : item->length},
+                 caller, ticks_now());
 }
 
 enum purpose { FOR_WAITING, FOR_SUBMITTING, FOR_CLOSING };
@@ -101,10 +108,10 @@ enum purpose { FOR_WAITING, FOR_SUBMITTING, FOR_CLOSING };
 static void read_ring(const struct ring *ring, enum purpose purpose, uint64_t caller)
 {
     struct thread *thread = ring ? io_thread() : NULL;
-    struct rings *rings = thread ? session_state(SESSION_RINGS, sizeof *rings) : NULL;
+    struct rings *rings = thread ? process_rings() : NULL;
     if (!rings || !ring->completions.tail)
         return;
-    latch_take(&rings->latch);
+    spinlock_acquire(&rings->spinlock);
     struct known_ring *known = ring_find(rings, ring);
     unsigned tail = LOAD(*ring->completions.tail), mask = *ring->completions.mask;
     if (known && tail - known->completed > mask + 1)
@@ -128,15 +135,17 @@ static void read_ring(const struct ring *ring, enum purpose purpose, uint64_t ca
         word_map_free(&known->fixed_files);
         word_map_remove(&rings->known, known);
     }
-    latch_release(&rings->latch);
+    spinlock_release(&rings->spinlock);
 }
 
-static NOINLINE long observe(const long *words, struct io_function *function, enum purpose purpose,
-                             uint64_t caller)
+static NOINLINE long observe(const struct hook_call *hooked, enum purpose purpose)
 {
-    struct io_call call = {function, caller};
+    const long *words = hooked->words;
+    uint64_t caller = hooked->caller;
+    struct io_function function = {.hook = &hooked->copy->hook, .name = hooked->copy->hook.name};
+    struct io_call call = {.function = &function, .caller = caller};
     read_ring((const struct ring *)words[0], purpose, caller);
-    io_call_make(&call, words);
+    io_call_make(&call, words, WAIT_UNKNOWN);
     long result = call.result;
     call.result = MAX((int)result, -1);
     call.error = (int)result < 0 && purpose != FOR_CLOSING ? -(int)result : 0;
@@ -148,21 +157,20 @@ static NOINLINE long observe(const long *words, struct io_function *function, en
     return result;
 }
 
-#define URING(function, purpose)                                                          \
-    HOOK(long, function, WORDS, IN_LIBURING, ALWAYS_REPORTS, .waits_for = WAITS_FOR_TIME) \
-    {                                                                                     \
-        static struct io_function own = {&hook_##function, #function};                    \
-        return observe((const long[]){a, b, c, d, e, f}, &own, purpose, CALLER);          \
+#define URING(function, purpose)                                                        \
+    HOOK_EVERY_COPY(function, IN_LIBURING, ALWAYS_REPORTS, .waits_for = WAITS_FOR_TIME) \
+    {                                                                                   \
+        return observe(call, purpose);                                                  \
     }
 
 static long register_files(long result, const struct ring *ring, long first, const int *fds,
                            long count)
 {
     struct thread *thread = (int)result >= 0 ? io_thread() : NULL;
-    struct rings *rings = thread ? session_state(SESSION_RINGS, sizeof *rings) : NULL;
+    struct rings *rings = thread ? process_rings() : NULL;
     if (!rings)
         return result;
-    latch_take(&rings->latch);
+    spinlock_acquire(&rings->spinlock);
     struct known_ring *known = ring_find(rings, ring);
     for (unsigned i = 0; known && i < (unsigned)count; i++) {
         const struct descriptor *descriptor = descriptor_find(thread, fds[i]);
@@ -172,15 +180,15 @@ static long register_files(long result, const struct ring *ring, long first, con
         if (place)
             *place = descriptor->file;
     }
-    latch_release(&rings->latch);
+    spinlock_release(&rings->spinlock);
     return result;
 }
 
 #define REGISTERS(function, first, fds, count)                                               \
-    HOOK(long, function, WORDS, IN_LIBURING)                                                 \
+    HOOK_EVERY_COPY(function, IN_LIBURING)                                                   \
     {                                                                                        \
-        return register_files(((word_function *)hook_##function.original)(a, b, c, d, e, f), \
-                              (const struct ring *)a, first, (const int *)(fds), count);     \
+        return register_files(hook_call_original(call), (const struct ring *)call->a, first, \
+                              (const int *)call->fds, call->count);                          \
     }
 
 // clang-format off
@@ -188,5 +196,5 @@ URING(io_uring_submit, FOR_SUBMITTING) URING(io_uring_submit_and_wait, FOR_SUBMI
 URING(io_uring_submit_and_wait_timeout, FOR_SUBMITTING) URING(io_uring_submit_and_get_events, FOR_SUBMITTING)
 URING(io_uring_wait_cqes, FOR_WAITING) URING(__io_uring_get_cqe, FOR_WAITING) URING(io_uring_queue_exit, FOR_CLOSING)
 REGISTERS(io_uring_register_files, 0, b, c) REGISTERS(io_uring_register_files_tags, 0, b, d)
-REGISTERS(io_uring_register_files_update, b, c, d) REGISTERS(io_uring_register_files_update_tag, b, c, e)
+REGISTERS(io_uring_register_files_update, call->b, c, d) REGISTERS(io_uring_register_files_update_tag, call->b, c, e)
     // clang-format on

@@ -7,12 +7,14 @@ LOCATE(ompi_mpi_finalize, IN_MPI);
 LOCATE(MPIR_Dup_fn, IN_MPI);
 
 mpi_handle PMPI_Comm_f2c(int number);
+int PMPI_Comm_c2f(mpi_handle communicator);
 int PMPI_Initialized(int *flag);
 int PMPI_Finalized(int *flag);
 int PMPI_Query_thread(int *level);
 int PMPI_Type_size_x(mpi_handle type, int64_t *bytes);
 LOCATE(PMPI_Comm_f2c, IN_MPI);
-LOCATE(PMPI_Initialized, IN_MPI);
+LOCATE(PMPI_Comm_c2f, IN_MPI);
+SOLE_COPY(PMPI_Initialized, IN_MPI);
 LOCATE(PMPI_Finalized, IN_MPI);
 LOCATE(PMPI_Query_thread, IN_MPI);
 LOCATE(PMPI_Type_size_x, IN_MPI);
@@ -54,9 +56,9 @@ bool mpi_abi_find(void)
     // Open MPI's constants are addresses, which the program may have moved by a copy relocation.
     // Their Fortran numbers are fixed.
     if (hook_ompi_mpi_finalize.address && ORIGINAL(PMPI_Comm_f2c))
-        mpi_abi = (struct mpi_abi){UINT64_MAX,
-                                   sizeof(void *),
-                                   sizeof(struct open_mpi_status),
+        mpi_abi = (struct mpi_abi){.handle_mask = UINT64_MAX,
+                                   .handle_bytes = sizeof(void *),
+                                   .status_bytes = sizeof(struct open_mpi_status),
                                    .any_source = -1,
                                    .no_process = -2,
                                    .root_of_other_side = -4,
@@ -68,9 +70,9 @@ bool mpi_abi_find(void)
                                    .self = ORIGINAL(PMPI_Comm_f2c)(1),
                                    .null_communicator = ORIGINAL(PMPI_Comm_f2c)(2)};
     else if (hook_MPIR_Dup_fn.address)
-        mpi_abi = (struct mpi_abi){UINT32_MAX,
-                                   sizeof(int),
-                                   sizeof(struct mpich_status),
+        mpi_abi = (struct mpi_abi){.handle_mask = UINT32_MAX,
+                                   .handle_bytes = sizeof(int),
+                                   .status_bytes = sizeof(struct mpich_status),
                                    .any_source = -2,
                                    .no_process = -1,
                                    .root_of_other_side = -3,
@@ -88,13 +90,24 @@ struct mpi_status mpi_status_at(long statuses, size_t index)
 {
     if (mpi_abi.status_bytes == sizeof(struct open_mpi_status)) {
         const struct open_mpi_status *status = (const struct open_mpi_status *)statuses + index;
-        return (struct mpi_status){status->source, status->tag, status->bytes, status->cancelled};
+        return (struct mpi_status){.source = status->source,
+                                   .tag = status->tag,
+                                   .bytes = status->bytes,
+                                   .cancelled = status->cancelled};
     }
     const struct mpich_status *status = (const struct mpich_status *)statuses + index;
-    return (struct mpi_status){status->source, status->tag,
-                               (uint64_t)(status->bytes_high_and_cancelled >> 1) << 32 |
-                                   status->bytes_low,
-                               status->bytes_high_and_cancelled & 1};
+    return (struct mpi_status){.source = status->source,
+                               .tag = status->tag,
+                               .bytes = (uint64_t)(status->bytes_high_and_cancelled >> 1) << 32 |
+                                        status->bytes_low,
+                               .cancelled = status->bytes_high_and_cancelled & 1};
+}
+
+uint32_t mpi_communicator_number(mpi_handle communicator)
+{
+    return mpi_abi.handle_bytes == sizeof(void *) && ORIGINAL(PMPI_Comm_c2f)
+               ? (uint32_t)ORIGINAL(PMPI_Comm_c2f)(communicator)
+               : communicator == mpi_abi.world;
 }
 
 uint64_t mpi_type_bytes(mpi_handle type)

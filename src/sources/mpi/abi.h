@@ -46,5 +46,8 @@ struct mpi_status {
 };
 
 struct mpi_status mpi_status_at(long statuses, size_t index);
+// A number that all members mostly have alike. MPICH's handles differ from rank to rank, so there
+// it tells only MPI_COMM_WORLD from its copies.
+uint32_t mpi_communicator_number(mpi_handle communicator);
 // Only for a type that MPI has just accepted: a bad one would end the program.
 uint64_t mpi_type_bytes(mpi_handle type);

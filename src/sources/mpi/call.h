@@ -1,7 +1,8 @@
 // One call of an MPI function, with its arguments found by their roles; see functions.h.
 #pragma once
-#include "agent/spans.h"
+#include "agent/events/spans.h"
 #include "sources/mpi/functions.h"
+#include "sources/mpi/sites.h"
 
 #define MPI_MAX_WORDS 13
 #define FIRST_ROLE 'B'
@@ -11,13 +12,15 @@
 enum { MPI_FUNCTIONS(MPI_NUMBER, MPI_NUMBERS) MPI_FUNCTION_COUNT };
 
 struct mpi_function {
-    uint8_t places['z' + 1 - FIRST_ROLE]; // for each role its argument, counted from 1
-    uint8_t group_role;                   // the first of those that name its communicator, or 0
+    uint8_t argument_of['z' + 1 - FIRST_ROLE]; // for each role its argument, counted from 1
+    uint8_t group_role; // the first of those that name its communicator, or 0
     bool changes_groups;
+    bool may_block; // for other ranks
     bool prepared;
 };
 
 struct mpi_thread;
+struct open_call;
 
 struct mpi_call {
     const struct mpi_function *function;
@@ -25,8 +28,14 @@ struct mpi_call {
     long *words; // the first is 0, for the roles that it lacks
     struct thread *thread;
     struct mpi_thread *state;
+    struct open_call *open; // what the thread publishes
+    arena_ref name;
     uint64_t ticks; // when it began, and later when it returned
-    bool recorded;
+    struct call_place place;
+    bool recorded;  // it has a slice
+    bool is_in_gap; // so it has none, and is tallied
+    uint64_t sent_bytes, received_bytes;
+    bool has_partner;           // it has completed or found something that it can have waited for
     bool has_message;           // among `arguments`
     struct group *group;        // NULL if it has none, or none that is known
     struct arguments arguments; // for the next record
@@ -34,23 +43,26 @@ struct mpi_call {
 
 static ALWAYS_INLINE bool call_has(const struct mpi_call *call, char role)
 {
-    return call->function->places[role - FIRST_ROLE];
+    return call->function->argument_of[role - FIRST_ROLE];
 }
 
-static ALWAYS_INLINE long *call_place(const struct mpi_call *call, char role)
+static ALWAYS_INLINE long *call_word_pointer(const struct mpi_call *call, char role)
 {
-    return &call->words[call->function->places[role - FIRST_ROLE]];
+    return &call->words[call->function->argument_of[role - FIRST_ROLE]];
 }
 
 static ALWAYS_INLINE long call_word(const struct mpi_call *call, char role)
 {
-    return *call_place(call, role);
+    return *call_word_pointer(call, role);
 }
 
 static ALWAYS_INLINE int call_int(const struct mpi_call *call, char role)
 {
     return (int)call_word(call, role);
 }
+
+#define CALL_ARGUMENT(call, name, type, value) \
+    ((call)->recorded ? ADD_ARGUMENT(&(call)->arguments, name, type, value) : (void)0)
 
 // Puts the arguments gathered so far on a record of their own, inside the call's slice.
 static inline void call_flush(struct mpi_call *call)

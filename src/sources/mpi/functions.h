@@ -7,8 +7,9 @@
 //   B N T  the same to receive                      V                                   U
 //   d g    destination and tag         s h  source and tag         r  root
 //   R      where a request goes        S  where statuses go        l  a flag that says "done"
-//   k q    a number of requests, and those        i  where the index goes     o I  how many, and
-//   which m      where a matched message goes           M  such a message
+//   k q    a number of requests, and those          i  where the index goes
+//   o I    how many are done, and which
+//   m      where a matched message goes             M  such a message
 #pragma once
 
 enum mpi_trait {

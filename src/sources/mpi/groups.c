@@ -7,7 +7,7 @@
 #define SLAB_BYTES (16 * KIB)
 
 int mpi_world_rank;
-static struct word_map groups[GROUP_KINDS], births_by_members;
+static struct word_map groups[GROUP_KINDS], creations_by_members;
 static struct group *spares, *last_found;
 
 struct group *group_find(enum group_kind kind, mpi_handle handle)
@@ -22,13 +22,15 @@ void group_forget(struct group *group)
 {
     word_map_remove(&groups[group->kind], word_map_find(&groups[group->kind], group->handle));
     word_map_free(&group->channels);
+    if (group->neighbors_bytes)
+        sys_unmap(group->sources.ranks, group->neighbors_bytes);
     group->id = 0;
     group->next_spare = spares;
     spares = group;
     last_found = NULL;
 }
 
-// They are never unmapped, so a request can point at its group, and compare the identity.
+// Groups are never unmapped, so a request can keep a pointer to one, and check its id later.
 static struct group *group_allocate(void)
 {
     struct group *slab = spares ? NULL : sys_map(SLAB_BYTES);
@@ -82,28 +84,41 @@ static void describe(struct group *group)
     group->members_hash = hash_side(group, false, group->size);
     if ((group->is_inter = is_inter)) {
         MPI_ASK(Comm_remote_size, group->handle, &group->partners, 0, 0, 0);
-        group->members_hash += hash_side(group, true, group->partners);
+        uint64_t other_hash = hash_side(group, true, group->partners);
+        group->is_second_side = group->members_hash > other_hash;
+        group->members_hash += other_hash;
     }
 }
 
-// Tells apart the jobs of one run, where the launcher names them.
-static uint64_t job_hash(void)
+uint64_t mpi_job_hash(void)
 {
     static const char *const variables[] = {
         "PMIX_NAMESPACE=", "OMPI_MCA_ess_base_jobid=", "PMI_JOBID=", "PMI_KVSNAME="};
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *value = preload_find(agent.environment, variables[i]);
         if (value)
-            return hash_bytes(value, text_length(value));
+            return hash_bytes(value, text_length(value)) | 1;
     }
-    return 0;
+    return 1;
+}
+
+// The record stays after the group is freed, until it is used again: others may still wait in it.
+static void publish(struct group *group)
+{
+    struct wire_group *shared = group_publish(&group->published);
+    bool is_world = group->kind == GROUP_COMMUNICATOR && group->handle == mpi_abi.world;
+    shared->flags = (is_world ? GROUP_IS_WORLD : 0) | (group->is_in_step ? 0 : GROUP_IS_UNCOUNTED);
+    shared->rank = (uint32_t)(group->rank + (group->is_second_side ? group->partners : 0));
+    shared->size = (uint32_t)(group->size + (group->is_inter ? group->partners : 0));
+    shared->first_peer = group->is_inter && !group->is_second_side ? (uint32_t)group->size : 0;
+    STORE(shared->id, group->id);
 }
 
 struct group *group_register(enum group_kind kind, mpi_handle handle, const struct group *model,
                              bool in_step)
 {
     static uint64_t job;
-    job = job ? job : job_hash() | 1;
+    job = job ? job : mpi_job_hash();
     struct group *stale = group_find(kind, handle);
     if (stale)
         group_forget(stale);
@@ -114,22 +129,30 @@ struct group *group_register(enum group_kind kind, mpi_handle handle, const stru
     if (!place)
         return NULL;
     *place = group;
-    *group = (struct group){.kind = kind, .handle = handle, .is_in_step = in_step, .sources = -1};
+    *group = (struct group){
+        .kind = kind, .handle = handle, .is_in_step = in_step, .published = group->published};
     if (model) {
         group->members_hash = model->members_hash;
         group->is_in_step &= model->is_in_step;
         group->is_inter = model->is_inter;
+        group->is_second_side = model->is_second_side;
         group->rank = model->rank;
         group->size = model->size;
         group->partners = model->partners;
     } else {
         describe(group);
     }
-    // One that only this member knows of must not disturb the count.
-    uint64_t *births = group->is_in_step ? word_map_add(&births_by_members,
-                                                        group->members_hash >> 1, sizeof *births)
-                                         : NULL;
-    group->id = hash_word(hash_word(group->members_hash + job) + (births ? ++*births : 0)) | 1;
+    // A group whose creation we missed must not change the count that all members share.
+    uint64_t *creations =
+        group->is_in_step
+            ? word_map_add(&creations_by_members, group->members_hash >> 1, sizeof *creations)
+            : NULL;
+    group->id =
+        hash_word(hash_word(group->members_hash + job) + (creations ? ++*creations : 0)) | 1;
+    // Without that count, copies are told apart by their numbers, which MPI mostly gives alike.
+    if (!agent.arguments && kind == GROUP_COMMUNICATOR)
+        group->late_hash = hash_word(group->members_hash + mpi_communicator_number(handle)) | 1;
+    publish(group);
     return group;
 }
 
@@ -137,8 +160,8 @@ void groups_begin(bool in_step)
 {
     for (enum group_kind kind = 0; kind < GROUP_KINDS; kind++)
         word_map_free(&groups[kind]);
-    word_map_free(&births_by_members);
-    last_found = NULL;
+    word_map_free(&creations_by_members);
+    last_found = spares = NULL; // their records may be those of an earlier session
     const struct group *world = group_register(GROUP_COMMUNICATOR, mpi_abi.world, NULL, in_step);
     group_register(GROUP_COMMUNICATOR, mpi_abi.self, NULL, in_step);
     if (!world || !session_alive())
@@ -165,18 +188,46 @@ struct channel *group_find_channel(struct group *group, int partner, uint64_t ke
     return channel;
 }
 
-void group_count_neighbors(struct group *group)
+static void ask_for_neighbors(struct group *group, int topology)
 {
-    if (group->sources >= 0)
+    struct neighbors from = group->sources, to = group->destinations;
+    if (topology == mpi_abi.cartesian) {
+        for (int i = 0; i < from.count; i += 2)
+            MPI_ASK(Cart_shift, group->handle, i / 2, 1, &from.ranks[i], &from.ranks[i + 1]);
+    } else if (topology == mpi_abi.graph) {
+        MPI_ASK(Graph_neighbors, group->handle, group->rank, from.count, from.ranks, 0);
+    } else {
+        int *weights = to.ranks + to.count;
+        ((int (*)(mpi_handle, int, int *, int *, int, int *,
+                  int *))mpi_hooks[MPI_NUMBER_Dist_graph_neighbors]
+             ->original)(group->handle, from.count, from.ranks, weights, to.count, to.ranks,
+                         weights + from.count);
         return;
-    int topology = 0, count = 0, weighted;
+    }
+    group->destinations = from;
+}
+
+bool group_find_neighbors(struct group *group)
+{
+    if (group->neighbors_bytes)
+        return true;
+    int topology = 0, sources = 0, destinations = 0, weighted;
     MPI_ASK(Topo_test, group->handle, &topology, 0, 0, 0);
     if (topology == mpi_abi.cartesian)
-        MPI_ASK(Cartdim_get, group->handle, &count, 0, 0, 0);
+        MPI_ASK(Cartdim_get, group->handle, &sources, 0, 0, 0);
     else if (topology == mpi_abi.graph)
-        MPI_ASK(Graph_neighbors_count, group->handle, group->rank, &count, 0, 0);
-    group->sources = group->destinations = topology == mpi_abi.cartesian ? 2 * count : count;
-    if (topology != mpi_abi.cartesian && topology != mpi_abi.graph)
-        MPI_ASK(Dist_graph_neighbors_count, group->handle, &group->sources, &group->destinations,
-                &weighted, 0);
+        MPI_ASK(Graph_neighbors_count, group->handle, group->rank, &sources, 0, 0);
+    else
+        MPI_ASK(Dist_graph_neighbors_count, group->handle, &sources, &destinations, &weighted, 0);
+    sources *= topology == mpi_abi.cartesian ? 2 : 1;
+    // With room for as many weights, which MPI may write.
+    size_t bytes = (2 * ((size_t)sources + (size_t)destinations) + 1) * sizeof(int);
+    int *ranks = sys_map(bytes);
+    if (!ranks)
+        return false;
+    group->neighbors_bytes = bytes;
+    group->sources = (struct neighbors){.count = sources, .ranks = ranks};
+    group->destinations = (struct neighbors){.count = destinations, .ranks = ranks + sources};
+    ask_for_neighbors(group, topology);
+    return true;
 }

@@ -5,6 +5,7 @@
 #pragma once
 #include "agent/word_map.h"
 #include "sources/mpi/abi.h"
+#include "sources/waits/communication.h"
 
 // Bounds the memory of a program that never uses a tag twice.
 #define TAG_CLASSES 4096
@@ -23,11 +24,17 @@ struct group {
     enum group_kind kind;
     mpi_handle handle;
     uint64_t members_hash, id;
-    bool is_in_step; // we saw it made, so our counts are those of the other members
-    bool is_inter;
-    int rank, size, partners;  // partners are the other side's ranks, or else its own
-    int sources, destinations; // neighbours; negative until they are needed
+    bool is_in_step;    // we saw it made, so our counts are those of the other members
+    uint64_t late_hash; // after attaching, for bare/late_id.h; else 0
+    bool is_inter, is_second_side;
+    int rank, size, partners; // partners are the other side's ranks, or else its own
+    struct neighbors {
+        int count;
+        int *ranks; // some may be MPI_PROC_NULL
+    } sources, destinations;
+    size_t neighbors_bytes; // mapped at sources.ranks; 0 until they are needed
     uint64_t collectives;
+    struct published_group published;
     uint32_t unnumbered_receives; // posted, and to be numbered when they complete
     struct word_map channels;
     struct channel *last_channel;
@@ -35,6 +42,9 @@ struct group {
 };
 
 extern __attribute__((visibility("hidden"))) int mpi_world_rank;
+
+// Tells apart the jobs of one run, where the launcher names them. Never 0.
+uint64_t mpi_job_hash(void);
 
 // Forgets all groups, and registers the predefined ones.
 void groups_begin(bool in_step);
@@ -56,4 +66,6 @@ static ALWAYS_INLINE struct channel *group_channel(struct group *group, int part
                ? group->last_channel
                : group_find_channel(group, partner, key);
 }
-void group_count_neighbors(struct group *group);
+
+// False if there is no memory for them.
+bool group_find_neighbors(struct group *group);

@@ -1,10 +1,15 @@
 // Hooks every function of the table, and makes the outermost call on a thread a slice.
 //
 // Messages are numbered even while recording is off, since the other end may be recorded.
-#include "agent/delays.h"
-#include "agent/latch.h"
-#include "agent/tally.h"
+#include "agent/events/tally.h"
+#include "agent/spinlock.h"
+#include "agent/state.h"
+#include "sources/causal/delays.h"
+#include "sources/mpi/cap.h"
+#include "sources/mpi/describe.h"
+#include "sources/mpi/open_calls.h"
 #include "sources/mpi/requests.h"
+#include "sources/mpi/traffic.h"
 
 #define MPI_WORDS                                                                            \
     (long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k, \
@@ -13,35 +18,36 @@
 struct mpi_thread {
     uintptr_t outermost_sp; // of the call that it is in; 0 outside MPI
     struct scratch scratch;
-    uint64_t status[4];
-    arena_ref polled; // the function whose failures are being folded
-    struct wire_tally *poll_tally;
+    struct poll_run polls;
+    struct open_call *open;
+    struct poll_loop loop;
+    struct slice_cap cap;
     uint64_t failed_polls;
+    unsigned calls_after_window; // the last one
 };
 
-// What is kept between the two halves of a call.
-struct progress {
-    struct transfer transfer;
-    long requests;
-    mpi_handle group_handle;
-    uint64_t start_ticks;
-};
+THREAD_STATE(struct mpi_thread, mpi_state_of);
 
 static struct mpi_function functions[MPI_FUNCTION_COUNT];
 static uint32_t ready_generation; // the agent's, once the tables describe a running MPI
-static bool is_of_unknown_family, needs_latch;
-static uint32_t latch;
+static bool is_of_unknown_family, needs_spinlock;
+static uint32_t spinlock;
 
-static NOINLINE void function_prepare(struct mpi_function *function, const char *roles)
+static NOINLINE void function_prepare(struct mpi_function *function, const char *roles,
+                                      unsigned traits)
 {
     for (uint8_t i = 0; roles[i]; i++) {
         if (roles[i] != '-')
-            function->places[roles[i] - FIRST_ROLE] = i + 1;
+            function->argument_of[roles[i] - FIRST_ROLE] = i + 1;
         for (const char *role = "cwfxyz"; *role && !function->group_role; role++)
             function->group_role = *role == roles[i] ? (uint8_t)*role : 0;
     }
     for (const char *role = "CWFxyz"; *role; role++)
-        function->changes_groups |= function->places[*role - FIRST_ROLE] != 0;
+        function->changes_groups |= function->argument_of[*role - FIRST_ROLE] != 0;
+    const uint8_t *has = function->argument_of;
+    function->may_block = !(traits & (MPI_POLLS | MPI_STARTS | MPI_FREES_REQUEST)) &&
+                          !has['R' - FIRST_ROLE] &&
+                          (function->group_role || has['q' - FIRST_ROLE] || traits & MPI_FINALIZES);
     STORE(function->prepared, true);
 }
 
@@ -52,8 +58,9 @@ static void get_ready(bool in_step)
         is_of_unknown_family = true;
         return;
     }
-    needs_latch = mpi_is_multithreaded();
+    needs_spinlock = mpi_is_multithreaded();
     requests_begin();
+    traffic_begin();
     groups_begin(in_step);
     STORE(ready_generation, agent.generation);
 }
@@ -61,133 +68,12 @@ static void get_ready(bool in_step)
 // After attaching, MPI is running already. A forked child must leave it alone.
 static NOINLINE bool get_ready_late(void)
 {
-    latch_take(&latch);
+    spinlock_acquire(&spinlock);
     if (!is_of_unknown_family && ready_generation != agent.generation && !agent.arguments &&
         mpi_is_initialized())
         get_ready(false);
-    latch_release(&latch);
+    spinlock_release(&spinlock);
     return ready_generation == agent.generation;
-}
-
-static enum group_kind kind_of(char role)
-{
-    return role == 'c' || role == 'x'   ? GROUP_COMMUNICATOR
-           : role == 'w' || role == 'y' ? GROUP_WINDOW
-                                        : GROUP_FILE;
-}
-
-static mpi_handle group_handle_at(enum group_kind kind, long place)
-{
-    return !place ? 0 : kind == GROUP_FILE ? *(const uint64_t *)place : handle_at(place, 0);
-}
-
-static void find_group(struct mpi_call *call, struct progress *progress)
-{
-    char role = (char)call->function->group_role;
-    if (call->traits & MPI_FINALIZES)
-        call->group = group_find(GROUP_COMMUNICATOR, mpi_abi.world);
-    if (!role)
-        return;
-    enum group_kind kind = kind_of(role);
-    long word = call_word(call, role);
-    progress->group_handle = role >= 'x'          ? group_handle_at(kind, word)
-                             : kind == GROUP_FILE ? (uint64_t)word
-                                                  : handle_in(word);
-    call->group = group_find(kind, progress->group_handle);
-    if (call->group)
-        ADD_ARGUMENT(&call->arguments, "communicator", ARGUMENT_UINT,
-                     call->group->handle == mpi_abi.world ? 0 : call->group->id >> 40);
-}
-
-static void add_world_rank(struct mpi_call *call, arena_ref name, int rank)
-{
-    int tag = MAX(call_int(call, 'h'), 0); // the channel that it will use anyway
-    const struct channel *channel = call->group ? group_channel(call->group, rank, tag) : NULL;
-    if (channel)
-        arguments_add(&call->arguments, name, ARGUMENT_INT, (uint64_t)(int64_t)channel->world_rank);
-}
-
-static void describe_before(struct mpi_call *call, struct progress *progress)
-{
-    if (call_has(call, 'q'))
-        return;
-    find_group(call, progress);
-    if (call_has(call, 'M') && call_word(call, 'M'))
-        progress->transfer = requests_take_message(handle_at(call_word(call, 'M'), 0));
-    else
-        transfer_describe(&progress->transfer, call);
-    if (call_has(call, 'r'))
-        add_world_rank(call, CONSTANT_NAME(NAME_PLAIN, "root"), call_int(call, 'r'));
-    if (call_has(call, 's') && call_has(call, 'R') && !call_has(call, 'd')) {
-        add_world_rank(call, CONSTANT_NAME(NAME_PLAIN, ARG_PEER), call_int(call, 's'));
-        ADD_ARGUMENT(&call->arguments, ARG_TAG, ARGUMENT_INT, (int64_t)call_int(call, 'h'));
-    }
-    if (call_has(call, 'd') && !call_has(call, 'g'))
-        add_world_rank(call, CONSTANT_NAME(NAME_PLAIN, ARG_PEER), call_int(call, 'd'));
-    // So that a receive that never returns shows whom it waits for.
-    if (call_has(call, 's') && !call_has(call, 'R') && !(call->traits & MPI_POLLS))
-        add_world_rank(call, CONSTANT_NAME(NAME_PLAIN, "source"), call_int(call, 's'));
-    if (!progress->transfer.is_persistent)
-        transfer_arrive(&progress->transfer, call);
-    if (call_has(call, 'S') && call_word(call, 'S') == mpi_abi.ignored_status)
-        *call_place(call, 'S') = (long)call->state->status;
-}
-
-static void update_groups(struct mpi_call *call, const struct progress *progress)
-{
-    char role = (char)call->function->group_role;
-    if (role == 'c' && !call->group)
-        call->group = group_register(GROUP_COMMUNICATOR, progress->group_handle, NULL, false);
-    if (role >= 'x' && call->group)
-        group_forget(call->group);
-    for (enum group_kind kind = 0; kind < GROUP_KINDS; kind++) {
-        long place = call_word(call, "CWF"[kind]);
-        bool is_like_it = kind != GROUP_COMMUNICATOR || call->traits & MPI_COPIES;
-        if (place && (call->group || !is_like_it))
-            group_register(kind, group_handle_at(kind, place), is_like_it ? call->group : NULL,
-                           agent.arguments != NULL);
-    }
-}
-
-static void describe_receive(struct mpi_call *call, struct transfer *transfer)
-{
-    struct mpi_status status = mpi_status_at(call_word(call, 'S'), 0);
-    if (call->traits & MPI_PROBES) {
-        transfer_probe(transfer, call, status, call_has(call, 'm'));
-        if (call_has(call, 'm'))
-            requests_hold_message(handle_at(call_word(call, 'm'), 0), transfer);
-        return;
-    }
-    transfer_finish_receive(transfer, call, &status);
-    // The slice's own peer and tag are those of the send.
-    if (transfer->sends)
-        call_flush(call);
-}
-
-static void describe_after(struct mpi_call *call, struct progress *progress)
-{
-    struct transfer *transfer = &progress->transfer;
-    if (call_has(call, 'q')) {
-        if (progress->requests)
-            requests_after(call, progress->requests);
-        return;
-    }
-    if (transfer->receives && call_has(call, 'S'))
-        describe_receive(call, transfer);
-    if (call_has(call, 't') || call_has(call, 'T') || call_has(call, 'u'))
-        transfer->volume = call_volume(call);
-    if (!transfer->is_persistent)
-        call_add_volume(call, (struct volume){transfer->volume.sent,
-                                              transfer->receives ? 0 : transfer->volume.received});
-    if (!call_has(call, 'R')) {
-        transfer_complete(transfer, call);
-    } else if (transfer->sends || transfer->receives || transfer->is_collective) {
-        if (transfer->receives && !transfer->is_persistent && !call_has(call, 'M'))
-            transfer_post_receive(transfer, progress->start_ticks);
-        requests_add(call, handle_at(call_word(call, 'R'), 0), transfer);
-    }
-    if (UNLIKELY(call->function->changes_groups || (call_has(call, 'c') && !call->group)))
-        update_groups(call, progress);
 }
 
 static bool poll_failed(const struct mpi_call *call)
@@ -195,35 +81,104 @@ static bool poll_failed(const struct mpi_call *call)
     return !*(const int *)(call_word(call, 'l') | call_word(call, 'o'));
 }
 
-static void fold_poll(struct mpi_thread *state, arena_ref name, uint64_t ticks)
+// Without a lock on its tables, MPI is called by one thread at a time.
+static ALWAYS_INLINE void site_add(struct wire_tally *site, unsigned index, uint64_t amount)
 {
-    if (state->polled != name)
-        state->poll_tally = tally_for(TALLY_CALLS, state->polled = name, 0);
-    state->failed_polls++;
-    FETCH_ADD(state->poll_tally->values[CALLS_TIME], ticks);
-    tally_add(state->poll_tally, CALLS_FOLDED, 1);
+    if (UNLIKELY(needs_spinlock))
+        FETCH_ADD(site->values[index], amount);
+    else
+        site->values[index] += amount;
+}
+
+static void fold_poll(struct mpi_call *call, uint64_t start_ticks, bool is_timed)
+{
+    struct wire_tally *site = site_find(call->thread, call->name, call->place, 0);
+    call->state->failed_polls++;
+    site_add(site, CALLS_FOLDED, 1);
+    if (is_timed) {
+        site_add(site, CALLS_TIME, call->ticks - start_ticks);
+        poll_run_extend(&call->state->polls, site, start_ticks, call->ticks);
+    } else {
+        call->state->polls.untimed++;
+        call->state->polls.untimed_left--;
+    }
+    tally_changed(site);
+}
+
+// A loop of polls may also end in a call that blocks until the same thing has come.
+static bool can_end_polls(const struct mpi_call *call)
+{
+    return call->traits & MPI_POLLS || call_has(call, 'S');
+}
+
+static void settle_polls(struct mpi_call *call, uint64_t start_ticks)
+{
+    struct poll_run *run = &call->state->polls;
+    if (!can_end_polls(call))
+        run->start_ticks = 0;
+    else if (call->has_partner)
+        poll_run_finish(run, start_ticks);
+    else
+        poll_run_extend(run, NULL, start_ticks, call->ticks);
 }
 
 static void begin_slice(struct mpi_call *call, arena_ref name, uint64_t ticks)
 {
-    if (call->state->failed_polls && call->traits & MPI_POLLS)
-        ADD_ARGUMENT(&call->arguments, "failed_before", ARGUMENT_UINT,
-                     EXCHANGE(call->state->failed_polls, 0));
+    if (call->state->failed_polls && call->traits & MPI_POLLS) {
+        CALL_ARGUMENT(call, "failed_before", ARGUMENT_UINT, call->state->failed_polls);
+        call->state->failed_polls = 0;
+    }
+    slice_cap_count(&call->state->cap, ticks);
+    call->state->cap.calls_in_gap += call->state->cap.calls_in_gap < MPI_CALLS_AFTER_STRETCH;
+    call->state->calls_after_window += call->recorded && !calls_are_followed();
     if (call->recorded)
         emit_at(call->thread, RECORD_BEGIN, name, &call->arguments, ticks);
     call->arguments.count = 0;
 }
 
+// The arguments come before all that the call waited for.
+static struct wire_tally *describe_place(struct mpi_call *call, uint64_t start_ticks,
+                                         uint64_t slice_ticks)
+{
+    uint64_t polled_ticks = can_end_polls(call) ? call->state->polls.start_ticks : 0,
+             since_ticks = polled_ticks ? polled_ticks : start_ticks;
+    struct wire_tally *site =
+        site_find(call->thread, call->name, call->place, call->ticks - since_ticks);
+    CALL_ARGUMENT(call, ARG_SITE, ARGUMENT_SITE, site->self);
+    if (since_ticks < slice_ticks)
+        CALL_ARGUMENT(call, ARG_POLLED, ARGUMENT_TICKS, slice_ticks - since_ticks);
+    return site;
+}
+
+// A call that outlasts its gap has waited in a stretch. A slice cannot begin in the past, so it
+// gets one without length that tells of the wait, as after failed polls.
+static NOINLINE void slice_late(struct mpi_call *call)
+{
+    call->recorded = true;
+    emit_at(call->thread, RECORD_BEGIN, call->name, NULL, call->ticks);
+}
+
+static void tally_in_gap(const struct mpi_call *call, struct wire_tally *site, uint64_t start_ticks)
+{
+    site_add(site, CALLS_TIME, call->ticks - start_ticks);
+    if (!call->recorded) {
+        site_add(site, CALLS_COUNT, 1);
+        site_add(site, CALLS_SENT_BYTES, call->sent_bytes);
+        site_add(site, CALLS_RECEIVED_BYTES, call->received_bytes);
+    }
+    tally_changed(site);
+}
+
 static ALWAYS_INLINE void tables_lock(bool ready)
 {
-    if (ready && needs_latch)
-        latch_take(&latch);
+    if (ready && needs_spinlock)
+        spinlock_acquire(&spinlock);
 }
 
 static ALWAYS_INLINE void tables_unlock(bool ready)
 {
-    if (ready && needs_latch)
-        latch_release(&latch);
+    if (ready && needs_spinlock)
+        spinlock_release(&spinlock);
 }
 
 static long call_original(const struct hook *hook, const long *w)
@@ -232,14 +187,28 @@ static long call_original(const struct hook *hook, const long *w)
                                                w[10], w[11], w[12], w[13]);
 }
 
-// A scheduler may kill the recorder along with the ranks.
+// After MPI_Abort, a scheduler may kill the recorder along with the ranks.
 static void flush_recorder(void)
 {
-    struct letter letter = letter_begin(REQUEST_FLUSH, 0);
-    if (letter.request)
-        letter_send(&letter, true);
-    if (letter_await(&letter))
-        letter_discard(&letter);
+    struct pending_request pending = request_begin(REQUEST_FLUSH, 0);
+    if (pending.request)
+        request_send(&pending, true);
+    if (request_await(&pending))
+        request_discard(&pending);
+}
+
+// MPI_Init is a collective, but who takes part is known only afterwards.
+static NOINLINE void finish_initializing(struct mpi_call *call)
+{
+    get_ready(true);
+    if (ready_generation != agent.generation)
+        return;
+    struct transfer transfer = {.group = group_find(GROUP_COMMUNICATOR, mpi_abi.world),
+                                .is_collective = true,
+                                .pattern = COLLECTIVE_OF_INIT};
+    transfer.group_id = transfer.group ? transfer.group->id : 0;
+    transfer_arrive(&transfer, call);
+    transfer_complete(&transfer, call);
 }
 
 static long observe(struct mpi_call *call, struct hook *hook)
@@ -247,12 +216,25 @@ static long observe(struct mpi_call *call, struct hook *hook)
     bool ready = LIKELY(ready_generation == agent.generation) ||
                  (!(call->traits & MPI_INITIALIZES) && get_ready_late()),
          polls = call->traits & MPI_POLLS;
-    arena_ref name = label_name(&hook->label, NAME_MPI, hook->name + 1, hook->address);
+    arena_ref name = cached_name_get(&hook->cached_name, NAME_MPI, hook->name + 1, hook->address);
+    call->name = name;
     struct progress progress;
     progress.requests = 0;
-    if (UNLIKELY(agent.options.meters_regions) && call->recorded && !polls)
-        meters_charge_region(call->thread);
-    call->ticks = progress.start_ticks = ticks_now();
+    struct poll_run *run = &call->state->polls;
+    bool is_timed = !polls || !run->untimed_left || !thread_is_recording(call->thread) ||
+                    poll_loop_is_due(&call->state->loop, run->last_end_ticks);
+    call->ticks = is_timed ? ticks_now() : run->last_end_ticks;
+    call->is_in_gap = ready && slice_cap_is_in_gap(&call->state->cap, call->ticks) &&
+                      !(call->traits & (MPI_FINALIZES | MPI_ABORTS)) &&
+                      thread_is_recording(call->thread);
+    call->recorded &= !call->is_in_gap;
+    if (HAS_NOTIFIER(slice_boundary) && call->recorded && !polls) {
+        notify_slice_boundary_slowly(call->thread);
+        call->ticks = ticks_now();
+    }
+    progress.start_ticks = call->ticks;
+    if (run->start_ticks && is_timed)
+        poll_run_reach(run, call->ticks);
     tables_lock(ready);
     if (ready)
         describe_before(call, &progress);
@@ -260,64 +242,102 @@ static long observe(struct mpi_call *call, struct hook *hook)
         begin_slice(call, name, progress.start_ticks);
     if (ready && call_has(call, 'q'))
         progress.requests = requests_before(call, &call->state->scratch);
+    if (ready && call->function->may_block)
+        mpi_publish_call(call, &progress.transfer);
     tables_unlock(ready);
 
+    if (UNLIKELY(call->traits & MPI_INITIALIZES))
+        mpi_publish_start(call);
     if (UNLIKELY(call->traits & MPI_ABORTS))
         flush_recorder();
-    if (UNLIKELY(agent.causal))
+    if (UNLIKELY(causal_page))
         delays_wait_begin();
     long result = call_original(hook, call->words);
-    if (UNLIKELY(agent.causal))
+    if (UNLIKELY(causal_page))
         delays_wait_end(name ^ cpu_stack_pointer());
 
-    call->ticks = ticks_now();
-    bool succeeded = (int)result == 0;
-    if (UNLIKELY(!this_lanes->thread || progress.start_ticks < agent.joined_ticks))
+    bool succeeded = (int)result == 0, has_failed_poll = polls && succeeded && poll_failed(call);
+    if (is_timed || !has_failed_poll)
+        call->ticks = ticks_now();
+    if (UNLIKELY(!thread_recorded() || progress.start_ticks < agent.joined_ticks))
         return result;
-    if (polls && succeeded && poll_failed(call)) {
-        if (call->recorded)
-            fold_poll(call->state, name, call->ticks - progress.start_ticks);
+    if (has_failed_poll) {
+        if (thread_is_recording(call->thread))
+            fold_poll(call, progress.start_ticks, is_timed);
+        else
+            poll_run_extend(run, NULL, progress.start_ticks, call->ticks);
+        if (UNLIKELY(poll_loop_is_due(&call->state->loop, call->ticks)) && ready) {
+            tables_lock(ready);
+            mpi_publish_poll(call, &progress.transfer, &call->state->loop, &call->state->polls);
+            tables_unlock(ready);
+        }
         return result;
+    }
+    if (!is_timed) {
+        progress.start_ticks = MAX(call->ticks - run->poll_ticks, progress.start_ticks);
+        poll_run_reach(run, progress.start_ticks);
     }
     if (polls)
         begin_slice(call, name, progress.start_ticks);
+    if (call->is_in_gap && UNLIKELY(call->ticks >= call->state->cap.gap_end_ticks) &&
+        !(call->traits & MPI_STARTS))
+        slice_late(call);
+    struct wire_tally *site =
+        call->recorded || call->is_in_gap
+            ? describe_place(call, progress.start_ticks,
+                             call->is_in_gap ? call->ticks : progress.start_ticks)
+            : NULL;
     tables_lock(ready);
     if (ready && succeeded)
         describe_after(call, &progress);
     else if (ready && !call_has(call, 'q') && !progress.transfer.is_persistent)
         transfer_withdraw(&progress.transfer);
+    if (call->is_in_gap)
+        tally_in_gap(call, site, progress.start_ticks);
     tables_unlock(ready);
+    if (call->has_partner) // which MPI_Init has only later
+        call->open->shared->completed_ticks = call->ticks;
+    if (call->has_partner || call->function->may_block || call->traits & MPI_INITIALIZES)
+        open_call_end(call->open);
+    if (call->state->polls.start_ticks)
+        settle_polls(call, progress.start_ticks);
+    if (UNLIKELY(call->traits & MPI_INITIALIZES) && succeeded)
+        finish_initializing(call);
     if (UNLIKELY(!succeeded))
-        ADD_ARGUMENT(&call->arguments, "error", ARGUMENT_INT, (int)result);
-    if (call->recorded && UNLIKELY(agent.options.meters_regions))
+        CALL_ARGUMENT(call, "error", ARGUMENT_INT, (int)result);
+    if (call->recorded && HAS_NOTIFIER(slice_boundary))
         emit(call->thread, RECORD_END, name, &call->arguments);
     else if (call->recorded)
         emit_at(call->thread, RECORD_END, name, &call->arguments, call->ticks);
-    if (UNLIKELY(call->traits & MPI_INITIALIZES) && succeeded)
-        get_ready(true);
     if (UNLIKELY(call->traits & MPI_FINALIZES))
         STORE(ready_generation, 0);
     return result;
 }
 
 // An error handler may leave a call by an exception, so being inside one is told by the stack.
-static NOINLINE long mpi_call(unsigned number, const char *roles, unsigned traits, long *words)
+static NOINLINE long mpi_call(unsigned number, const char *roles, unsigned traits, long *words,
+                              struct call_place place)
 {
     struct thread *thread = thread_current();
-    struct mpi_thread *state = thread ? THREAD_STATE(thread, STATE_MPI, struct mpi_thread) : NULL;
+    struct mpi_thread *state = thread ? mpi_state_of(thread) : NULL;
     uintptr_t sp = cpu_stack_pointer();
-    if (!state || sp < state->outermost_sp)
+    if (state && UNLIKELY(!state->open))
+        state->open = open_call_of(thread);
+    if (!state || !state->open || sp < state->outermost_sp)
         return call_original(mpi_hooks[number], words);
     if (UNLIKELY(!LOAD(functions[number].prepared)))
-        function_prepare(&functions[number], roles);
+        function_prepare(&functions[number], roles, traits);
     struct mpi_call call;
     call.function = &functions[number];
     call.traits = traits;
     call.words = words;
     call.thread = thread;
     call.state = state;
-    call.recorded = thread_is_recording(thread);
-    call.has_message = false;
+    call.open = state->open;
+    call.recorded = calls_are_followed() || state->calls_after_window < MPI_CALLS_AFTER_WINDOW;
+    call.place = place;
+    call.has_message = call.has_partner = false;
+    call.sent_bytes = call.received_bytes = 0;
     call.group = NULL;
     call.arguments.count = 0;
     state->outermost_sp = sp;
@@ -331,7 +351,7 @@ static NOINLINE long mpi_call(unsigned number, const char *roles, unsigned trait
     HOOK(long, PMPI_##name, MPI_WORDS, IN_MPI, ALWAYS_REPORTS)                      \
     {                                                                               \
         long words[MPI_MAX_WORDS + 1] = {0, a, b, c, d, e, f, g, h, i, j, k, l, m}; \
-        return mpi_call(MPI_NUMBER_##name, roles, traits, words);                   \
+        return mpi_call(MPI_NUMBER_##name, roles, traits, words, CALL_PLACE_HERE);  \
     }
 #define MPI_HOOKS(name, roles, traits) \
     MPI_HOOK(name, roles, traits) MPI_HOOK(name##_c, roles, MPI_IS_LARGE | (traits))

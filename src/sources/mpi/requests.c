@@ -1,5 +1,8 @@
 #include "sources/mpi/requests.h"
 
+#include "bare/page.h"
+#include "sources/mpi/traffic.h"
+
 static struct word_map requests, messages;
 
 void requests_begin(void)
@@ -8,12 +11,12 @@ void requests_begin(void)
     word_map_free(&messages);
 }
 
-// A send that is done at once may get a request that is shared with others like it.
+// MPI may give the same request handle to all sends that complete at once.
 void requests_add(struct mpi_call *call, mpi_handle request, const struct transfer *transfer)
 {
     struct transfer *place = word_map_add(&requests, request, sizeof *place);
     if (!place) {
-        session_count(FAILURE_EVENT_DROPPED);
+        session_count(FAILURE_NO_MEMORY);
         return;
     }
     if (place->is_active)
@@ -51,7 +54,10 @@ static void start(struct mpi_call *call, struct transfer *transfer)
 {
     transfer->is_active = true;
     transfer_arrive(transfer, call);
-    call_add_volume(call, transfer->volume);
+    call_count_volume(call, transfer->volume);
+    if (transfer->sends && transfer->group && transfer->group->id == transfer->group_id)
+        traffic_add(call, transfer->group, transfer->destination, transfer->send_tag,
+                    transfer->volume);
     call_flush(call);
     if (transfer->receives)
         transfer_post_receive(transfer, call->ticks);
@@ -63,7 +69,7 @@ static bool scratch_reach(struct scratch *scratch, size_t size)
         return true;
     if (scratch->memory)
         sys_unmap(scratch->memory, scratch->size);
-    size = ALIGN_UP(2 * size, CPU_PAGE_BYTES);
+    size = ALIGN_UP(2 * size, page_size_bytes());
     scratch->memory = sys_map(size);
     scratch->size = scratch->memory ? size : 0;
     return scratch->memory;
@@ -85,8 +91,18 @@ long requests_before(struct mpi_call *call, struct scratch *scratch)
         return 0;
     memcpy(scratch->memory, (const void *)given, count * mpi_abi.handle_bytes);
     if (call_has(call, 'S') && call_word(call, 'S') == mpi_abi.ignored_status)
-        *call_place(call, 'S') = (long)(scratch->memory + copy_bytes);
+        *call_word_pointer(call, 'S') = (long)(scratch->memory + copy_bytes);
     return (long)scratch->memory;
+}
+
+void requests_add_needs(const struct mpi_call *call)
+{
+    long given = call_word(call, 'q');
+    for (size_t i = 0, count = request_count(call); i < count; i++) {
+        const struct transfer *transfer = word_map_find(&requests, handle_at(given, i));
+        if (transfer && transfer->is_active)
+            transfer_add_needs(transfer, call->open);
+    }
 }
 
 // MPICH leaves the status of MPI_Isendrecv empty, so there the request's own figures are used.
@@ -94,8 +110,9 @@ static struct mpi_status status_of(const struct mpi_call *call, const struct tra
                                    size_t index)
 {
     if (transfer->sends && transfer->source >= 0 && transfer->receive_tag != MPI_ANY_TAG)
-        return (struct mpi_status){transfer->source, transfer->receive_tag,
-                                   transfer->volume.received};
+        return (struct mpi_status){.source = transfer->source,
+                                   .tag = transfer->receive_tag,
+                                   .bytes = transfer->volume.received};
     return mpi_status_at(call_word(call, 'S'), index);
 }
 
@@ -112,6 +129,7 @@ static void finish(struct mpi_call *call, mpi_handle request, size_t status_inde
         struct mpi_status status =
             is_freed ? (struct mpi_status){0} : status_of(call, transfer, status_index);
         transfer_finish_receive(transfer, call, is_freed ? NULL : &status);
+        call->received_bytes += status.cancelled ? 0 : status.bytes;
         call->has_message = true;
     }
     if (call->arguments.count > MAX_ARGUMENTS - 4)

@@ -18,4 +18,5 @@ struct transfer requests_take_message(mpi_handle message);
 // For the calls with the role q. The first may redirect the call's statuses into `scratch`, and
 // gives a copy of its requests, or 0 if none of them is known.
 long requests_before(struct mpi_call *call, struct scratch *scratch);
+void requests_add_needs(const struct mpi_call *call);
 void requests_after(struct mpi_call *call, long copy);

@@ -11,15 +11,18 @@ struct transfer {
     uint8_t pattern;
     int destination, send_tag, source, receive_tag;
     struct volume volume;
-    uint64_t meeting; // of the send or collective; 0 if the others cannot know it
+    uint64_t match_id; // of the send or collective; 0 if the others cannot know it
     uint64_t posted_ticks;
-    bool is_numbered; // the receive has its place in the channel
-    uint32_t number;
+    bool is_numbered;    // the receive has its place in the channel
+    uint32_t number;     // there, or of the collective in its group
+    uint64_t awaited_id; // of the message, if the receive was numbered when it was posted
 };
 
 void transfer_describe(struct transfer *transfer, const struct mpi_call *call);
 // For the send or the collective.
 void transfer_arrive(struct transfer *transfer, struct mpi_call *call);
+// After that, or for a request: adds what it waits for to the thread's open call.
+void transfer_add_needs(const struct transfer *transfer, struct open_call *open);
 void transfer_withdraw(struct transfer *transfer);
 void transfer_complete(const struct transfer *transfer, struct mpi_call *call);
 

@@ -6,8 +6,16 @@ struct side {
     unsigned each_trait;
 };
 
-static const struct side sending = {'n', 'v', 't', 'u', MPI_SENDS_EACH},
-                         receiving = {'N', 'V', 'T', 'U', MPI_GETS_EACH};
+static const struct side sending = {.count = 'n',
+                                    .counts = 'v',
+                                    .type = 't',
+                                    .types = 'u',
+                                    .each_trait = MPI_SENDS_EACH},
+                         receiving = {.count = 'N',
+                                      .counts = 'V',
+                                      .type = 'T',
+                                      .types = 'U',
+                                      .each_trait = MPI_GETS_EACH};
 
 // An empty transfer may name a type that does not exist.
 static uint64_t bytes_of(int64_t count, mpi_handle type)
@@ -39,32 +47,55 @@ static uint64_t side_bytes(const struct mpi_call *call, const struct side *side,
     return bytes + bytes_of(sum, type);
 }
 
+// Nothing passes over the edge of a grid, where the neighbour is MPI_PROC_NULL.
+static uint64_t neighbor_bytes(const struct mpi_call *call, const struct side *side,
+                               struct neighbors neighbors)
+{
+    bool counts_once = !call_has(call, side->counts) && !(call->traits & side->each_trait);
+    uint64_t bytes = 0;
+    for (int first = 0, end; first < neighbors.count; first = end + 1) {
+        for (end = first; end < neighbors.count && neighbors.ranks[end] != mpi_abi.no_process;)
+            end++;
+        if (end > first)
+            bytes = (counts_once ? 0 : bytes) + side_bytes(call, side, first, end);
+    }
+    return bytes;
+}
+
+static struct volume neighbor_volume(const struct mpi_call *call, struct group *group)
+{
+    if (group_find_neighbors(group))
+        return (struct volume){.sent = neighbor_bytes(call, &sending, group->destinations),
+                               .received = neighbor_bytes(call, &receiving, group->sources)};
+    session_count(FAILURE_NO_MEMORY);
+    return (struct volume){0};
+}
+
 static struct volume collective_volume(const struct mpi_call *call, struct group *group)
 {
     unsigned traits = call->traits;
-    int root = call_int(call, 'r'), sources = group->partners, destinations = group->partners;
+    int root = call_int(call, 'r');
     bool is_root = root == (group->is_inter ? mpi_abi.root_of_other_side : group->rank),
          is_leaf = group->is_inter ? root >= 0 : true;
     bool sends = traits & MPI_FROM_ROOT ? is_root : !(traits & MPI_TO_ROOT) || is_leaf,
          gets = traits & MPI_TO_ROOT ? is_root : !(traits & MPI_FROM_ROOT) || is_leaf;
-    if (traits & MPI_NEIGHBORS) {
-        group_count_neighbors(group);
-        sources = group->sources;
-        destinations = group->destinations;
-    }
+    if (traits & MPI_NEIGHBORS)
+        return neighbor_volume(call, group);
     if (traits & MPI_SCATTERS_SUM)
-        return (struct volume){side_bytes(call, &sending, 0, group->size),
-                               side_bytes(call, &sending, group->rank, group->rank + 1)};
+        return (struct volume){.sent = side_bytes(call, &sending, 0, group->size),
+                               .received =
+                                   side_bytes(call, &sending, group->rank, group->rank + 1)};
     if (traits & MPI_MIRRORS) {
         uint64_t bytes = sends || gets ? side_bytes(call, &sending, 0, 1) : 0;
-        return (struct volume){sends ? bytes : 0,
-                               gets && !(traits & MPI_FROM_ROOT && is_root) ? bytes : 0};
+        return (struct volume){.sent = sends ? bytes : 0,
+                               .received =
+                                   gets && !(traits & MPI_FROM_ROOT && is_root) ? bytes : 0};
     }
     struct volume volume = {0};
     if (gets && !(call_has(call, 'B') && call_word(call, 'B') == mpi_abi.in_place))
-        volume.received = side_bytes(call, &receiving, 0, sources);
+        volume.received = side_bytes(call, &receiving, 0, group->partners);
     if (!call_has(call, 'b') || call_word(call, 'b') != mpi_abi.in_place)
-        volume.sent = sends ? side_bytes(call, &sending, 0, destinations) : 0;
+        volume.sent = sends ? side_bytes(call, &sending, 0, group->partners) : 0;
     else if (traits & MPI_SENDS_EACH || call_has(call, 'v'))
         volume.sent = volume.received;
     else
@@ -72,14 +103,21 @@ static struct volume collective_volume(const struct mpi_call *call, struct group
     return volume;
 }
 
+static bool names_no_process(const struct mpi_call *call, char role)
+{
+    return call_has(call, role) && call_int(call, role) == mpi_abi.no_process;
+}
+
 struct volume call_volume(const struct mpi_call *call)
 {
-    if (call_has(call, 'd') && call_int(call, 'd') == mpi_abi.no_process)
-        return (struct volume){0};
     if (call->traits & MPI_COLLECTIVE && call_has(call, 'c'))
         return call->group ? collective_volume(call, call->group) : (struct volume){0};
-    uint64_t sent = call_has(call, 't') ? side_bytes(call, &sending, 0, 1) : 0;
-    return (struct volume){sent, call->traits & MPI_MIRRORS ? sent
-                                 : call_has(call, 'T')      ? side_bytes(call, &receiving, 0, 1)
-                                                            : 0};
+    // A one-sided call's target is its source too.
+    bool sends = call_has(call, 't') && !names_no_process(call, 'd'),
+         mirrors = call->traits & MPI_MIRRORS,
+         gets = (mirrors || call_has(call, 'T')) &&
+                !names_no_process(call, call_has(call, 's') ? 's' : 'd');
+    return (struct volume){.sent = sends ? side_bytes(call, &sending, 0, 1) : 0,
+                           .received =
+                               gets ? side_bytes(call, mirrors ? &sending : &receiving, 0, 1) : 0};
 }

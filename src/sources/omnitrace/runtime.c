@@ -1,10 +1,10 @@
 // The runtime library. It makes the loader bring in the agent, and marks the run as one for
-// cli/compat.
+// src/omnitrace.
 #include <stdbool.h>
 
 #include "annotations.h"
 
-__asm__(".pushsection .note.kymo, \"a\", @note\n"
+__asm__(".pushsection .note.kymo, \"a\", %note\n"
         ".balign 4\n"
         ".long 5, 2f - 1f, 3\n" // NOTE_SETTINGS
         ".asciz \"kymo\"\n"

@@ -1,29 +1,33 @@
 // GCC's runtime has no tool interface, so the calls that the compiler makes to it are hooked.
-#include <stdint.h>
+#include "sources/openmp/gomp.h"
 
+#include "agent/patching/modules.h"
+#include "arch/agent/openmp_thunks.h"
 #include "bare/hash.h"
-#include "sources/openmp/bodies.h"
+#include "sources/openmp/locks.h"
 #include "sources/openmp/team.h"
 
-#define IN_GOMP .modules = "libgomp\0", .wanted = &agent.options.openmp
-#define CALLER ((uintptr_t)__builtin_return_address(0))
+// Conda gives this name to LLVM's runtime, which has the same functions, but reports by itself.
+#define IN_GOMP \
+    .modules = "libgomp\0", .unless = "__kmpc_fork_call", .wanted = &agent.options.openmp
 #define IS_TASK (UINT64_C(1) << 63)
-
-// GOMP_taskloop has the most arguments.
-#define GOMP_WORDS \
-    (long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k)
-#define PASS_ON(function, first) \
-    ((long(*) GOMP_WORDS)hook_##function.original)(first, b, c, d, e, f, g, h, i, j, k)
 
 __attribute__((visibility("hidden"))) extern const char body_thunks[];
 __attribute__((visibility("hidden"))) void gomp_run_body(void *data, unsigned number);
 
-int omp_get_thread_num(void);
-int omp_get_num_threads(void);
-LOCATE(omp_get_thread_num, IN_GOMP);
-LOCATE(omp_get_num_threads, IN_GOMP);
+LOCATE_EVERY_COPY(omp_get_thread_num, IN_GOMP);
+LOCATE_EVERY_COPY(omp_get_num_threads, IN_GOMP);
 
 static uint64_t bodies[BODY_THUNKS];
+// For a region's body, these functions in the copy of the runtime that runs it.
+static struct team_queries {
+    const struct hook *thread_num, *num_threads;
+} queries[BODY_THUNKS];
+
+bool gomp_is_hooked(const struct hook_call *call)
+{
+    return hook_in_same_copy(call->copy, &hook_omp_get_thread_num);
+}
 
 static bool is_thunk(long function)
 {
@@ -44,107 +48,195 @@ static long thunk_for(long function, uint64_t flags)
     return function;
 }
 
+static long thunk_for_region(const struct hook_call *call)
+{
+    struct team_queries own = {
+        .thread_num = hook_in_same_copy(call->copy, &hook_omp_get_thread_num),
+        .num_threads = hook_in_same_copy(call->copy, &hook_omp_get_num_threads)};
+    long thunk = own.thread_num && own.num_threads ? thunk_for(call->a, 0) : call->a;
+    if (!is_thunk(thunk))
+        return thunk;
+    struct team_queries *known = &queries[(thunk - (long)body_thunks) / BODY_THUNK_BYTES];
+    // The whole team reads this cache line, so it is not written without need.
+    if (known->thread_num != own.thread_num || known->num_threads != own.num_threads)
+        *known = own;
+    return thunk;
+}
+
+static unsigned ask(const struct hook *query)
+{
+    return (unsigned)((int (*)(void))query->original)();
+}
+
+// `data` lies on the primary thread's stack, or is NULL.
+static unsigned team_running(uint64_t body, const void *data)
+{
+    return team_number_for(body ^ (uintptr_t)data << 16);
+}
+
 void gomp_run_body(void *data, unsigned number)
 {
     uint64_t function = bodies[number] & ~IS_TASK;
     bool is_task = bodies[number] & IS_TASK;
     struct thread *thread = thread_current();
     if (thread && is_task)
-        task_begin(thread, openmp_task_name(function));
+        task_begin(thread, function);
     else if (thread)
-        share_begin(thread, openmp_region_name(function), (unsigned)ORIGINAL(omp_get_thread_num)(),
-                    (unsigned)ORIGINAL(omp_get_num_threads)());
+        implicit_task_begin(thread, function, team_running(function, data),
+                            ask(queries[number].thread_num), ask(queries[number].num_threads));
     ((void (*)(void *))function)(data);
-    if (thread && (thread = this_lanes->thread))
-        (is_task ? task_end : share_end)(thread);
+    if (thread && (thread = thread_recorded()))
+        (is_task ? task_end : implicit_task_end)(thread);
 }
 
-// One of these may pass the call on to another.
-#define PARALLEL(function)                                             \
-    HOOK(long, function, GOMP_WORDS, IN_GOMP)                          \
-    {                                                                  \
-        struct thread *thread = is_thunk(a) ? NULL : thread_current(); \
-        if (!thread)                                                   \
-            return PASS_ON(function, a);                               \
-        region_begin(thread, openmp_region_name((uint64_t)a));         \
-        long result = PASS_ON(function, thunk_for(a, 0));              \
-        if (this_lanes->thread)                                        \
-            region_end(this_lanes->thread);                            \
-        return result;                                                 \
-    }
-
-#define TASKS(function)                                  \
-    HOOK(long, function, GOMP_WORDS, IN_GOMP)            \
-    {                                                    \
-        return PASS_ON(function, thunk_for(a, IS_TASK)); \
-    }
-
-static void workshare_begin(arena_ref name)
+// One GOMP_parallel function may call another, which then finds a thunk as its body.
+static long run_region(struct hook_call *call)
 {
-    struct thread *thread = this_lanes->thread;
-    if (span_innermost_kind(thread) != SPAN_WORKSHARE)
-        span_push(thread, SPAN_WORKSHARE, name, NULL);
-}
-
-#define WORKSHARE(function, name)               \
-    HOOK(long, function, GOMP_WORDS, IN_GOMP)   \
-    {                                           \
-        if (thread_current())                   \
-            workshare_begin(OPENMP_NAME(name)); \
-        return PASS_ON(function, a);            \
-    }
-#define LOOP(schedule) \
-    WORKSHARE(GOMP_loop_##schedule, "omp for") WORKSHARE(GOMP_loop_ull_##schedule, "omp for")
-
-enum { ENDS_WORKSHARE = 1, WAITS = 2 };
-
-static long synchronize(long argument, const struct hook *hook, unsigned effects, arena_ref name)
-{
-    struct thread *thread = this_lanes->thread;
-    if (thread && effects & ENDS_WORKSHARE && span_innermost_kind(thread) == SPAN_WORKSHARE)
-        span_pop(thread, SPAN_WORKSHARE);
-    if (thread && effects & WAITS)
-        synchronization_begin(thread, name);
-    long result = ((long (*)(long))hook->original)(argument);
-    if (thread && effects & WAITS && this_lanes->thread)
-        synchronization_end(this_lanes->thread);
+    struct thread *thread = is_thunk(call->a) ? NULL : thread_current();
+    if (!thread)
+        return hook_call_original_wide(call);
+    region_begin(thread, (uint64_t)call->a, team_running((uint64_t)call->a, (void *)call->b));
+    call->a = thunk_for_region(call);
+    long result = hook_call_original_wide(call);
+    if (thread_recorded())
+        region_end(thread_recorded());
     return result;
 }
 
-#define SYNCHRONIZES(function, effects, name)                         \
-    HOOK(long, function, (long argument), IN_GOMP)                    \
-    {                                                                 \
-        return synchronize(argument, &hook_##function, effects,       \
-                           thread_current() ? OPENMP_NAME(name) : 0); \
-    }
-
-// Nothing tells where the construct ends.
-HOOK(bool, GOMP_single_start, (void), IN_GOMP)
+static long make_tasks(struct hook_call *call)
 {
-    bool chosen = ((bool (*)(void))hook_GOMP_single_start.original)();
+    call->a = thunk_for(call->a, IS_TASK);
+    if (thread_recorded())
+        task_made(thread_recorded());
+    return hook_call_original_wide(call);
+}
+
+#define GOMP(function, result)         \
+    HOOK_EVERY_COPY(function, IN_GOMP) \
+    {                                  \
+        return result;                 \
+    }
+#define PARALLEL(function) GOMP(function, run_region(call))
+#define TASKS(function) GOMP(function, make_tasks(call))
+
+static NOINLINE long share_work(const struct hook_call *call, arena_ref name)
+{
+    struct thread *thread = thread_recorded();
+    if (thread && span_innermost_kind(thread) != SPAN_WORKSHARE)
+        span_push(thread, SPAN_WORKSHARE, name, NULL);
+    return hook_call_original_wide(call);
+}
+
+#define WORKSHARE(function, name) \
+    GOMP(function, share_work(call, thread_current() ? OPENMP_NAME(name) : 0))
+#define LOOP(schedule) \
+    WORKSHARE(GOMP_loop_##schedule, "omp for") WORKSHARE(GOMP_loop_ull_##schedule, "omp for")
+
+enum { ENDS_WORKSHARE = 1, WAITS = 2, FOR_TASKS = 4 };
+
+static long synchronize(const struct hook_call *call, unsigned effects, arena_ref name)
+{
+    struct thread *thread = thread_recorded();
+    if (thread && effects & ENDS_WORKSHARE && span_innermost_kind(thread) == SPAN_WORKSHARE)
+        span_pop(thread, SPAN_WORKSHARE);
+    if (thread && effects & WAITS)
+        synchronization_begin(
+            thread, name, effects & FOR_TASKS ? TEAM_AT_TASKWAIT : TEAM_AT_BARRIER, call->caller);
+    long result = hook_call_original(call);
+    if (thread && effects & WAITS && thread_recorded())
+        synchronization_end(thread_recorded());
+    return result;
+}
+
+#define SYNCHRONIZES(function, effects, name) \
+    GOMP(function, synchronize(call, effects, thread_current() ? OPENMP_NAME(name) : 0))
+
+// libgomp is not called at the end of a single construct, so it is an instant.
+HOOK_EVERY_COPY(GOMP_single_start, IN_GOMP)
+{
+    bool chosen = ((bool (*)(void))call->copy->hook.original)();
     struct thread *thread = chosen ? thread_if_recording() : NULL;
     if (thread && slice_is_affordable(thread, ticks_now()))
         emit(thread, RECORD_INSTANT, OPENMP_NAME("omp single"), NULL);
     return chosen;
 }
 
-// A lock without an address is known by the function that takes it.
-#define LOCK(take, release, kind, has_address)                                     \
-    HOOK(void, take, (uint64_t address), IN_GOMP)                                  \
-    {                                                                              \
-        struct thread *thread = thread_current();                                  \
-        uint64_t lock = (has_address) ? address : hook_##take.address;             \
-        if (thread)                                                                \
-            openmp_lock_wanted(thread, kind, lock, CALLER);                        \
-        ((void (*)(uint64_t))hook_##take.original)(address);                       \
-        if (thread)                                                                \
-            openmp_lock_acquired(thread, lock);                                    \
-    }                                                                              \
-    HOOK(void, release, (uint64_t address), IN_GOMP)                               \
-    {                                                                              \
-        openmp_lock_released(kind, (has_address) ? address : hook_##take.address); \
-        ((void (*)(uint64_t))hook_##release.original)(address);                    \
+static ALWAYS_INLINE long call_on_lock(const struct hook_copy *copy, long argument)
+{
+    return ((long (*)(long))copy->hook.original)(argument);
+}
+
+static NOINLINE long take_slowly(long argument, uint64_t lock, uint64_t caller, enum lock_kind kind,
+                                 const struct hook_copy *copy)
+{
+    struct thread *thread = thread_current();
+    if (!thread)
+        return call_on_lock(copy, argument);
+    openmp_lock_wanted(thread, kind, lock, caller);
+    struct wait_scope scope = wait_begin(WAIT_OMP_LOCK, lock);
+    call_on_lock(copy, argument);
+    wait_cancel(scope);
+    // The runtime waits for its turn in the same function before it passes the turn on.
+    if (kind == KIND_OMP_ORDERED && module_holds(copy->module, caller))
+        openmp_lock_skipped(thread, lock);
+    else
+        openmp_lock_acquired(thread, lock);
+    return 0;
+}
+
+static ALWAYS_INLINE long take_lock(long argument, uint64_t lock, uint64_t caller,
+                                    enum lock_kind kind, const struct hook_copy *copy)
+{
+    if (kind == KIND_OMP_ORDERED || !openmp_lock_wanted_quickly(lock, caller))
+        return take_slowly(argument, lock, caller, kind, copy);
+    call_on_lock(copy, argument);
+    taken_set_owner(lock, caller, 0);
+    return 0;
+}
+
+static NOINLINE long release_slowly(long argument, uint64_t lock, enum lock_kind kind,
+                                    const struct hook_copy *copy)
+{
+    openmp_lock_released(kind, lock);
+    return call_on_lock(copy, argument);
+}
+
+static ALWAYS_INLINE long release_lock(long argument, uint64_t lock, enum lock_kind kind,
+                                       const struct hook_copy *copy)
+{
+    return openmp_lock_released_quickly(lock) ? call_on_lock(copy, argument)
+                                              : release_slowly(argument, lock, kind, copy);
+}
+
+static long test_lock(long lock, uint64_t caller, const struct hook_copy *copy)
+{
+    struct thread *thread = thread_current();
+    if (thread)
+        openmp_lock_tested(thread, (uint64_t)lock, caller);
+    int depth = (int)call_on_lock(copy, lock);
+    if (thread && depth)
+        openmp_lock_acquired(thread, (uint64_t)lock);
+    return depth;
+}
+
+static uint64_t address_in_same_copy(const struct hook_copy *copy, const struct hook *declared)
+{
+    const struct hook *hook = hook_in_same_copy(copy, declared);
+    return hook ? hook->address : 0;
+}
+
+#define LIGHT(function, result)              \
+    LIGHT_HOOK_EVERY_COPY(function, IN_GOMP) \
+    {                                        \
+        return result;                       \
     }
+#define LOCK(take, release, kind)                              \
+    LIGHT(take, take_lock(a, (uint64_t)a, CALLER, kind, copy)) \
+    LIGHT(release, release_lock(a, (uint64_t)a, kind, copy))
+// Such a lock goes by the address of the function that takes it.
+#define LOCK_WITHOUT_ADDRESS(take, release, kind)                     \
+    LIGHT(take, take_lock(a, copy->hook.address, CALLER, kind, copy)) \
+    LIGHT(release, release_lock(a, address_in_same_copy(copy, &hook_##take), kind, copy))
 
 // clang-format off
 PARALLEL(GOMP_parallel) PARALLEL(GOMP_parallel_reductions) PARALLEL(GOMP_parallel_sections)
@@ -168,14 +260,14 @@ SYNCHRONIZES(GOMP_sections_end, ENDS_WORKSHARE | WAITS, "omp barrier")
 SYNCHRONIZES(GOMP_sections_end_cancel, ENDS_WORKSHARE | WAITS, "omp barrier")
 SYNCHRONIZES(GOMP_sections_end_nowait, ENDS_WORKSHARE, "omp barrier")
 SYNCHRONIZES(GOMP_barrier, WAITS, "omp barrier") SYNCHRONIZES(GOMP_barrier_cancel, WAITS, "omp barrier")
-SYNCHRONIZES(GOMP_taskwait, WAITS, "omp taskwait") SYNCHRONIZES(GOMP_taskwait_depend, WAITS, "omp taskwait")
-SYNCHRONIZES(GOMP_taskgroup_end, WAITS, "omp taskgroup") SYNCHRONIZES(GOMP_ordered_start, WAITS, "omp ordered")
+SYNCHRONIZES(GOMP_taskwait, WAITS | FOR_TASKS, "omp taskwait") SYNCHRONIZES(GOMP_taskwait_depend, WAITS | FOR_TASKS, "omp taskwait")
+SYNCHRONIZES(GOMP_taskgroup_end, WAITS | FOR_TASKS, "omp taskgroup")
 
-LOCK(GOMP_critical_start, GOMP_critical_end, KIND_OMP_CRITICAL, false)
-LOCK(GOMP_critical_name_start, GOMP_critical_name_end, KIND_OMP_CRITICAL, true)
-LOCK(GOMP_atomic_start, GOMP_atomic_end, KIND_OMP_ATOMIC, false)
-LOCK(omp_set_lock, omp_unset_lock, KIND_OMP_LOCK, true)
-LOCK(omp_set_lock_, omp_unset_lock_, KIND_OMP_LOCK, true)
-LOCK(omp_set_nest_lock, omp_unset_nest_lock, KIND_OMP_LOCK, true)
-LOCK(omp_set_nest_lock_, omp_unset_nest_lock_, KIND_OMP_LOCK, true)
+LOCK_WITHOUT_ADDRESS(GOMP_critical_start, GOMP_critical_end, KIND_OMP_CRITICAL)
+LOCK_WITHOUT_ADDRESS(GOMP_atomic_start, GOMP_atomic_end, KIND_OMP_ATOMIC)
+LOCK_WITHOUT_ADDRESS(GOMP_ordered_start, GOMP_ordered_end, KIND_OMP_ORDERED)
+LOCK(GOMP_critical_name_start, GOMP_critical_name_end, KIND_OMP_CRITICAL)
+// Fortran's names jump to these.
+LOCK(omp_set_lock, omp_unset_lock, KIND_OMP_LOCK) LOCK(omp_set_nest_lock, omp_unset_nest_lock, KIND_OMP_LOCK)
+LIGHT(omp_test_lock, test_lock(a, CALLER, copy)) LIGHT(omp_test_nest_lock, test_lock(a, CALLER, copy))
     // clang-format on

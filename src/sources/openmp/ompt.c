@@ -1,5 +1,7 @@
 // The tool interface of OpenMP 5, as LLVM's and Intel's runtimes have it. They ask their own
 // ompt_start_tool for a tool, so hooking that needs neither an exported symbol nor a variable.
+#include "sources/openmp/gomp.h"
+#include "sources/openmp/locks.h"
 #include "sources/openmp/team.h"
 #include "wire/preload.h"
 
@@ -48,11 +50,13 @@ enum {
 };
 
 // The runtime keeps one word for us with each region and task. A region's is the address of its
-// directive. So is a task's, with these flags.
+// directive, below its team's number. A task's is that address too, with these flags.
+#define TEAM_SHIFT 52
+#define ADDRESS_MASK ((UINT64_C(1) << TEAM_SHIFT) - 1)
 #define TASK_EXPLICIT (UINT64_C(1) << 63)
 #define TASK_RUNNING (UINT64_C(1) << 62)
-#define TASK_SHARE_ENDED (UINT64_C(1) << 61)
-#define TASK_FLAGS (TASK_EXPLICIT | TASK_RUNNING | TASK_SHARE_ENDED)
+#define TASK_IMPLICIT_ENDED (UINT64_C(1) << 61)
+#define TASK_FLAGS (TASK_EXPLICIT | TASK_RUNNING | TASK_IMPLICIT_ENDED)
 
 static uint64_t inside_call(uint64_t return_address)
 {
@@ -62,48 +66,62 @@ static uint64_t inside_call(uint64_t return_address)
 static void on_parallel_begin(UNUSED void *task, UNUSED void *frame, uint64_t *region,
                               UNUSED unsigned threads, UNUSED int flags, uint64_t caller)
 {
-    *region = caller;
     struct thread *thread = thread_current();
+    unsigned team = team_number_for(caller ^ (uintptr_t)thread << 16);
+    *region = caller | (uint64_t)team << TEAM_SHIFT;
     if (thread)
-        region_begin(thread, openmp_region_name(inside_call(caller)));
+        region_begin(thread, inside_call(caller), team);
 }
 
 static void on_parallel_end(void)
 {
     if (thread_current())
-        region_end(this_lanes->thread);
+        region_end(thread_recorded());
 }
 
-// A worker's end is only reported when it is woken for the next region, so its share is ended as it
-// reaches the final barrier.
+// The end of a worker's implicit task is only reported when it is woken for the next region, so we
+// end the task as the worker reaches the final barrier.
 static void on_implicit_task(int scope, const uint64_t *region, uint64_t *task, unsigned threads,
                              unsigned number, int flags)
 {
     struct thread *thread = flags & TASK_IS_INITIAL ? NULL : thread_current();
     if (thread && scope == SCOPE_BEGIN) {
-        *task = *region;
-        share_begin(thread, openmp_region_name(inside_call(*region)), number, threads);
-    } else if (thread && task && !(*task & TASK_SHARE_ENDED)) {
-        share_end(thread);
+        *task = *region & ADDRESS_MASK;
+        implicit_task_begin(thread, inside_call(*task), (unsigned)(*region >> TEAM_SHIFT), number,
+                            threads);
+    } else if (thread && task && !(*task & TASK_IMPLICIT_ENDED)) {
+        implicit_task_end(thread);
     }
+}
+
+static void end_construct(struct thread *thread)
+{
+    if (thread && span_innermost_kind(thread) == SPAN_WORKSHARE)
+        span_pop(thread, SPAN_WORKSHARE);
 }
 
 static void on_sync_wait(int kind, int scope, UNUSED void *region, uint64_t *task, uint64_t caller)
 {
     struct thread *thread = thread_current();
-    if (!thread || !task || *task & TASK_SHARE_ENDED)
+    if (!thread || !task || *task & TASK_IMPLICIT_ENDED)
         return;
     if (scope != SCOPE_BEGIN) {
         synchronization_end(thread);
     } else if (kind == SYNC_END_OF_REGION ||
                (kind == SYNC_IMPLICIT && (!caller || caller == *task))) {
-        *task |= TASK_SHARE_ENDED;
-        share_end(thread);
+        *task |= TASK_IMPLICIT_ENDED;
+        implicit_task_end(thread);
     } else {
-        synchronization_begin(thread, kind == SYNC_TASKWAIT    ? OPENMP_NAME("omp taskwait")
-                                      : kind == SYNC_TASKGROUP ? OPENMP_NAME("omp taskgroup")
-                                      : kind == SYNC_REDUCTION ? OPENMP_NAME("omp reduction")
-                                                               : OPENMP_NAME("omp barrier"));
+        // In code from GCC a single has no end of its own, and no construct can hold a barrier.
+        bool is_barrier = kind != SYNC_TASKWAIT && kind != SYNC_TASKGROUP && kind != SYNC_REDUCTION;
+        if (is_barrier)
+            end_construct(thread);
+        synchronization_begin(thread,
+                              kind == SYNC_TASKWAIT    ? OPENMP_NAME("omp taskwait")
+                              : kind == SYNC_TASKGROUP ? OPENMP_NAME("omp taskgroup")
+                              : kind == SYNC_REDUCTION ? OPENMP_NAME("omp reduction")
+                                                       : OPENMP_NAME("omp barrier"),
+                              is_barrier ? TEAM_AT_BARRIER : TEAM_AT_TASKWAIT, caller);
     }
 }
 
@@ -112,8 +130,8 @@ static void mark_construct(int scope, const char *name)
     struct thread *thread = thread_current();
     if (thread && scope == SCOPE_BEGIN)
         span_push(thread, SPAN_WORKSHARE, name_intern(NAME_OPENMP, name), NULL);
-    else if (thread && span_innermost_kind(thread) == SPAN_WORKSHARE)
-        span_pop(thread, SPAN_WORKSHARE);
+    else
+        end_construct(thread);
 }
 
 // Loops have several numbers, one for each schedule.
@@ -123,6 +141,9 @@ static void on_work(unsigned kind, int scope)
         [WORK_SECTIONS] = "omp sections",   [WORK_SINGLE] = "omp single",
         [WORK_WORKSHARE] = "omp workshare", [WORK_DISTRIBUTE] = "omp distribute",
         [WORK_TASKLOOP] = "omp taskloop",   [WORK_SCOPE] = "omp scope"};
+    // Worksharing constructs do not nest, so a single from GCC that has no barrier ends here.
+    if (scope == SCOPE_BEGIN && kind != WORK_TASKLOOP)
+        end_construct(thread_current());
     if (kind != WORK_NOT_SINGLE)
         mark_construct(scope, kind < COUNT_OF(names) && names[kind] ? names[kind] : "omp for");
 }
@@ -136,6 +157,8 @@ static void on_task_create(UNUSED void *parent, UNUSED void *frame, uint64_t *ta
                            UNUSED int has_dependences, uint64_t caller)
 {
     *task = flags & TASK_IS_EXPLICIT ? caller | TASK_EXPLICIT : 0;
+    if (*task && thread_recorded())
+        task_made(thread_recorded());
 }
 
 // A task that is switched away from stays open beneath the next, unless the thread goes back to one
@@ -149,7 +172,7 @@ static void on_task_schedule(uint64_t *prior, int status, uint64_t *next)
                        (status == TASK_SWITCH || status == TASK_YIELD);
     if (starts_next) {
         *next |= TASK_RUNNING;
-        task_begin(thread, openmp_task_name(inside_call(*next & ~TASK_FLAGS)));
+        task_begin(thread, inside_call(*next & ~TASK_FLAGS));
     } else if (prior && *prior & TASK_RUNNING) {
         *prior &= ~TASK_RUNNING;
         task_end(thread);
@@ -167,20 +190,25 @@ static enum lock_kind lock_kind_of(int kind)
 static void on_mutex_acquire(int kind, UNUSED unsigned hint, UNUSED unsigned implementation,
                              uint64_t lock, uint64_t caller)
 {
-    if (kind != MUTEX_TEST && kind != MUTEX_TEST_NEST && thread_current())
-        openmp_lock_wanted(this_lanes->thread, lock_kind_of(kind), lock, caller);
+    struct thread *thread = thread_current();
+    if (thread && (kind == MUTEX_TEST || kind == MUTEX_TEST_NEST))
+        openmp_lock_tested(thread, lock, caller);
+    else if (thread)
+        openmp_lock_wanted(thread, lock_kind_of(kind), lock, caller);
 }
 
 static void on_mutex_acquired(UNUSED int kind, uint64_t lock)
 {
     if (thread_current())
-        openmp_lock_acquired(this_lanes->thread, lock);
+        openmp_lock_acquired(thread_recorded(), lock);
 }
 
 static void on_nest_lock(int scope, uint64_t lock)
 {
     if (scope == SCOPE_BEGIN)
         on_mutex_acquired(0, lock);
+    else
+        openmp_lock_released(KIND_OMP_LOCK, lock);
 }
 
 static void on_mutex_released(int kind, uint64_t lock)
@@ -235,18 +263,19 @@ static void finalize(void)
 }
 
 // A runtime has room for one tool, and the program's own comes first.
-void *ompt_start_tool(unsigned version, const char *runtime);
-HOOK(void *, ompt_start_tool, (unsigned version, const char *runtime),
-     .modules = "libomp.\0libomp-\0libomp5\0libiomp5\0", .wanted = &agent.options.openmp)
+HOOK_EVERY_COPY(ompt_start_tool, .modules = "libomp.\0libomp-\0libomp5\0libiomp5\0libgomp\0",
+                .wanted = &agent.options.openmp)
 {
     static struct {
         void *initialize, *finalize;
         uint64_t data;
-    } ours = {(void *)initialize, (void *)finalize};
-    void *theirs = ORIGINAL(ompt_start_tool)(version, runtime);
+    } ours = {.initialize = (void *)initialize, .finalize = (void *)finalize};
+    long theirs = hook_call_original(call);
+    if (gomp_is_hooked(call))
+        return theirs;
     const char *named = preload_find(agent.environment, "OMP_TOOL_LIBRARIES=");
     if (!theirs && !(named && *named))
-        return &ours;
+        return (long)&ours;
     session_count(FAILURE_OPENMP_TOOL);
     return theirs;
 }

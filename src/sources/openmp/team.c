@@ -1,15 +1,19 @@
 #include "sources/openmp/team.h"
 
-#include "agent/delays.h"
+#include "agent/events/tally.h"
+#include "agent/state.h"
 
 #define MAX_LEVELS 8u
-#define TAKEN_SLOTS 256
 
 // What the thread is doing in one region.
 struct membership {
     struct wire_tally *tally;     // NULL if that is not recorded
     uint64_t working_since_ticks; // 0 while it waits
     uint64_t activities;          // a bit for each that is open, innermost lowest: 1 if it is work
+    uint64_t taskwaits;           // likewise: 1 if it waits for tasks only
+    bool is_in_team;              // of several threads, in this region or in one around it
+    bool has_ended;               // its implicit task
+    struct team_member waits;
 };
 
 struct started_region {
@@ -23,67 +27,65 @@ struct thread_team {
     struct membership member;
     unsigned level; // may exceed the room
     struct started_region started[MAX_LEVELS];
-    bool awaits_own_share; // of the region that it has just started
-    struct lock_attempt attempt;
+    bool awaits_implicit_task; // of the region that it has just started
 };
 
-// No runtime shows whether its locks are taken. The padding keeps them from slowing each other.
-// OMPT reports a release once the lock is free, when the next owner may already have it.
-static struct __attribute__((aligned(CPU_CACHE_LINE_BYTES))) taken_lock {
-    uint64_t lock, site;
-    const void *owner;
-} taken[TAKEN_SLOTS];
+THREAD_STATE(struct thread_team, team_of);
 
-static struct thread_team *team_of(struct thread *thread)
-{
-    return THREAD_STATE(thread, STATE_OPENMP, struct thread_team);
-}
-
-arena_ref openmp_region_name(uint64_t address)
+static arena_ref region_name(uint64_t address)
 {
     return name_intern_at(NAME_OPENMP, "omp parallel", address);
 }
 
-arena_ref openmp_task_name(uint64_t address)
+// Gives the time, or 0 if nothing needs it.
+static uint64_t change_activities(struct membership *member, uint64_t activities)
 {
-    return name_intern_at(NAME_OPENMP, "omp task", address);
-}
-
-static void change_activities(struct membership *member, uint64_t activities)
-{
-    uint64_t ticks = member->tally ? ticks_now() : 0;
-    if (member->working_since_ticks && ticks)
+    uint64_t ticks = member->tally || member->waits.marks ? ticks_now() : 0;
+    if (member->working_since_ticks && member->tally)
         tally_add(member->tally, REGION_WORK_TIME, ticks - member->working_since_ticks);
     member->activities = activities;
     member->working_since_ticks = activities & 1 ? ticks : 0;
+    return ticks;
 }
 
-static void activity_begin(struct thread *thread, bool is_work)
+static uint64_t activity_begin(struct membership *member, bool is_work, bool is_taskwait)
 {
-    struct thread_team *team = team_of(thread);
-    if (team)
-        change_activities(&team->member, team->member.activities << 1 | is_work);
+    member->taskwaits = member->taskwaits << 1 | is_taskwait;
+    return change_activities(member, member->activities << 1 | is_work);
 }
 
-static void activity_end(struct thread *thread)
+static uint64_t activity_end(struct membership *member)
 {
-    struct thread_team *team = team_of(thread);
-    if (team)
-        change_activities(&team->member, team->member.activities >> 1);
+    member->taskwaits >>= 1;
+    return change_activities(member, member->activities >> 1);
 }
 
-// For the region around it, all of a nested one is work.
-void region_begin(struct thread *thread, arena_ref region)
+// Of the innermost activity, if that is no work.
+static enum team_wait awaited(const struct membership *member)
+{
+    return member->taskwaits & 1 ? TEAM_AT_TASKWAIT
+           : member->has_ended   ? TEAM_AT_END
+                                 : TEAM_AT_BARRIER;
+}
+
+// All the time of a nested region is work for the region around it.
+void region_begin(struct thread *thread, uint64_t address, unsigned team_number)
 {
     struct thread_team *team = team_of(thread);
     if (!team)
         return;
+    arena_ref region = region_name(address);
+    uint64_t ticks = ticks_now();
+    team_fork(team_number, ticks);
     if (team->level < MAX_LEVELS)
-        team->started[team->level] = (struct started_region){
-            region, 1, thread_is_recording(thread) ? ticks_now() : 0, team->member};
+        team->started[team->level] =
+            (struct started_region){.name = region,
+                                    .threads = 1,
+                                    .start_ticks = thread_is_recording(thread) ? ticks : 0,
+                                    .outer = team->member};
     team->level++;
-    team->member = (struct membership){0};
-    team->awaits_own_share = true;
+    team->member = (struct membership){.is_in_team = team->member.is_in_team};
+    team->awaits_implicit_task = true;
     span_push(thread, SPAN_REGION, region, NULL);
 }
 
@@ -92,112 +94,121 @@ void region_end(struct thread *thread)
     struct thread_team *team = team_of(thread);
     if (!team || !team->level)
         return;
+    uint64_t ticks = change_activities(&team->member, 0);
+    team_join(&team->member.waits, ticks);
     span_pop(thread, SPAN_REGION);
-    change_activities(&team->member, 0);
-    team->awaits_own_share = false;
+    team->awaits_implicit_task = false;
     team->member = (struct membership){0};
     if (--team->level >= MAX_LEVELS)
         return;
     const struct started_region *started = &team->started[team->level];
     team->member = started->outer;
+    if (started->threads > 1)
+        member_publish(&team->member.waits);
     if (!started->start_ticks)
         return;
     struct wire_tally *tally = tally_for(TALLY_REGION, started->name, 0);
-    uint64_t ticks = ticks_now() - started->start_ticks;
+    ticks = (ticks ? ticks : ticks_now()) - started->start_ticks;
     FETCH_ADD(tally->values[REGION_TIME], ticks);
     FETCH_ADD(tally->values[REGION_TEAM_TIME], ticks * started->threads);
+    if (started->outer.is_in_team)
+        FETCH_ADD(tally->values[REGION_NESTED_TIME], ticks);
     tally_add(tally, REGION_CALLS, 1);
 }
 
-void share_begin(struct thread *thread, arena_ref region, unsigned number, unsigned threads)
+void implicit_task_begin(struct thread *thread, uint64_t address, unsigned team_number,
+                         unsigned number, unsigned threads)
 {
     struct thread_team *team = team_of(thread);
     if (!team)
         return;
-    bool started_it = team->awaits_own_share;
-    team->awaits_own_share = false;
+    bool started_it = team->awaits_implicit_task;
+    team->awaits_implicit_task = false;
     if (started_it && team->level <= MAX_LEVELS)
         team->started[team->level - 1].threads = threads;
-    // The starter is in the region's slice already.
-    span_push(thread, SPAN_SHARE, started_it ? 0 : region, NULL);
-    team->member = (struct membership){
-        region && thread_is_recording(thread) ? tally_for(TALLY_REGION, region, number) : NULL};
+    member_enter(&team->member.waits, threads > 1 ? team_number : TEAM_MARKS, address, started_it);
+    arena_ref region = region_name(address);
+    // The primary thread is in the region's slice already.
+    span_push(thread, SPAN_IMPLICIT_TASK, started_it ? 0 : region, NULL);
+    team->member = (struct membership){.tally = region && thread_is_recording(thread)
+                                                    ? tally_for(TALLY_REGION, region, number)
+                                                    : NULL,
+                                       .is_in_team = team->member.is_in_team || threads > 1,
+                                       .waits = team->member.waits};
     change_activities(&team->member, 1);
 }
 
-void share_end(struct thread *thread)
+void implicit_task_end(struct thread *thread)
 {
     struct thread_team *team = team_of(thread);
-    if (team && span_pop(thread, SPAN_SHARE))
-        change_activities(&team->member, 0);
+    if (!team || !span_pop(thread, SPAN_IMPLICIT_TASK))
+        return;
+    team->member.has_ended = true;
+    team->member.taskwaits = 0;
+    member_pause(&team->member.waits, TEAM_AT_END, 0, change_activities(&team->member, 0));
 }
 
-void task_begin(struct thread *thread, arena_ref task)
+void task_made(struct thread *thread)
 {
-    activity_begin(thread, true);
-    span_push(thread, SPAN_TASK, task, NULL);
+    const struct thread_team *team = team_of_if_made(thread);
+    if (team)
+        member_made_task(&team->member.waits);
+}
+
+void task_begin(struct thread *thread, uint64_t address)
+{
+    struct thread_team *team = team_of(thread);
+    if (team)
+        member_resume_for_task(&team->member.waits, activity_begin(&team->member, true, false));
+    span_push(thread, SPAN_TASK, name_intern_at(NAME_OPENMP, "omp task", address), NULL);
 }
 
 void task_end(struct thread *thread)
 {
-    if (span_pop(thread, SPAN_TASK))
-        activity_end(thread);
+    struct thread_team *team = team_of(thread);
+    if (!span_pop(thread, SPAN_TASK) || !team)
+        return;
+    struct membership *member = &team->member;
+    uint64_t ticks = activity_end(member);
+    member_finished_task(&member->waits, ticks);
+    if (!(member->activities & 1))
+        member_pause(&member->waits, awaited(member), member->waits.caller, ticks);
 }
 
-void synchronization_begin(struct thread *thread, arena_ref name)
+void synchronization_begin(struct thread *thread, arena_ref name, enum team_wait awaits,
+                           uint64_t caller)
 {
-    activity_begin(thread, false);
+    struct thread_team *team = team_of(thread);
+    // One of libgomp's functions may call another.
+    bool was_working = team && team->member.activities & 1;
+    uint64_t ticks = team ? activity_begin(&team->member, false, awaits == TEAM_AT_TASKWAIT) : 0;
+    if (was_working)
+        member_pause(&team->member.waits, awaits, caller, ticks);
     span_push(thread, SPAN_SYNCHRONIZATION, name, NULL);
 }
 
 void synchronization_end(struct thread *thread)
 {
-    if (span_pop(thread, SPAN_SYNCHRONIZATION))
-        activity_end(thread);
-}
-
-void openmp_lock_wanted(struct thread *thread, enum lock_kind kind, uint64_t lock, uint64_t caller)
-{
     struct thread_team *team = team_of(thread);
-    if (!team)
+    if (!span_pop(thread, SPAN_SYNCHRONIZATION) || !team)
         return;
-    bool must_wait = LOAD(taken[lock_hash(lock) % TAKEN_SLOTS].lock) == lock;
-    if (agent.causal)
-        delays_wait_begin();
-    lock_note_site(lock, caller);
-    team->attempt = (struct lock_attempt){0};
-    if (must_wait || lock_is_watched(lock))
-        team->attempt = lock_attempt_begin(kind, lock, caller, must_wait);
-    if (team->attempt.must_wait)
-        activity_begin(thread, false);
+    uint64_t ticks = activity_end(&team->member);
+    if (team->member.activities & 1)
+        member_resume(&team->member.waits, ticks);
 }
 
-void openmp_lock_acquired(struct thread *thread, uint64_t lock)
+static void leave_team(UNUSED struct record_usage *usage)
 {
-    struct thread_team *team = team_of(thread);
-    struct taken_lock *slot = &taken[lock_hash(lock) % TAKEN_SLOTS];
-    uint64_t holder_site = LOAD(slot->lock) == lock ? LOAD(slot->site) : 0;
-    STORE(slot->owner, (const void *)this_lanes);
-    STORE(slot->site, lock_noted_site(lock));
-    STORE(slot->lock, lock);
-    if (agent.causal)
-        delays_wait_end(lock);
-    if (!team || team->attempt.lock != lock)
-        return;
-    team->attempt.holder_site = holder_site;
-    lock_attempt_end(&team->attempt, true);
-    if (team->attempt.must_wait)
-        activity_end(thread);
-    team->attempt = (struct lock_attempt){0};
+    struct thread *thread = thread_recorded();
+    struct thread_team *team = thread ? team_of_if_made(thread) : NULL;
+    if (team)
+        member_leave(&team->member.waits);
 }
+ON(thread_usage, leave_team, IN_EVERY_SESSION);
 
-void openmp_lock_released(enum lock_kind kind, uint64_t lock)
+void team_count_lock_wait(struct thread *thread, uint64_t ticks)
 {
-    delays_pass(~lock);
-    struct taken_lock *slot = &taken[lock_hash(lock) % TAKEN_SLOTS];
-    bool is_late = LOAD(slot->lock) == lock && LOAD(slot->owner) != this_lanes;
-    if (lock_is_watched(lock))
-        (is_late ? lock_release_late : lock_release)(kind, lock);
-    if (LOAD(slot->owner) == this_lanes)
-        STORE(slot->lock, 0);
+    struct thread_team *team = team_of_if_made(thread);
+    if (team && team->member.working_since_ticks)
+        team->member.working_since_ticks += ticks;
 }

@@ -1,13 +1,14 @@
 // Without rocprofiler-sdk, nothing in ROCm loads a tool. So ours is started before main or, if HIP
 // is loaded later, from the calls that programs begin with.
-#include "agent/bridge.h"
-#include "agent/hook.h"
+#include "agent/api/source_api.h"
+#include "agent/patching/hook.h"
+#include "agent/session.h"
 #include "sources/tools/tools.h"
 
 #define FOR_GPU .wanted = (&agent.options.gpu)
 #define IN_HIP .modules = "libamdhip64\0", FOR_GPU
 
-// False if it should be asked again.
+// Gives false if it must be called again later.
 typedef bool starter(bool may_call_hip);
 
 static bool is_started;
@@ -28,13 +29,14 @@ static NOINLINE void start(bool may_call_hip)
 }
 
 // Tail calls, so that the program's backtraces show no frame of ours.
-#define STARTS(function, may_call_hip, ...)                                                     \
-    HOOK(long, function, (long a, long b, long c, long d, long e, long f, long g), __VA_ARGS__) \
-    {                                                                                           \
-        if (UNLIKELY(!is_started))                                                              \
-            start(may_call_hip);                                                                \
-        return ((long (*)(long, long, long, long, long, long, long))hook_##function.original)(  \
-            a, b, c, d, e, f, g);                                                               \
+#define STARTS(function, may_call_hip, ...)                                                    \
+    HOOK(long, function, (long a, long b, long c, long d, long e, long f, long g),             \
+         .is_optional = true, __VA_ARGS__)                                                     \
+    {                                                                                          \
+        if (UNLIKELY(!is_started))                                                             \
+            start(may_call_hip);                                                               \
+        return ((long (*)(long, long, long, long, long, long, long))hook_##function.original)( \
+            a, b, c, d, e, f, g);                                                              \
     }
 #define FIRST_CALL(function) STARTS(function, true, IN_HIP)
 

@@ -1,43 +1,49 @@
 // ROCTx's ranges and marks. Hooks serve both of its libraries, and leave their one callback free.
-#include "agent/device_bridge.h"
-#include "agent/hook.h"
+#include "agent/api/device_api.h"
+#include "agent/patching/hook.h"
+#include "agent/session.h"
+#include "bare/hash.h"
 
 #define IN_ROCTX .modules = "libroctx64\0librocprofiler-sdk-roctx\0", .wanted = &agent.options.gpu
-#define CALL(function, argument) ((long (*)(long))hook_##function.original)((long)(argument))
 
-static const char *or_unnamed(const char *name)
+static const char *name_of(const struct hook_call *call)
 {
-    return name ? name : "(null)";
+    return call->a ? (const char *)call->a : "(null)";
 }
 
-HOOK(long, roctxMarkA, (const char *name), IN_ROCTX)
+HOOK_EVERY_COPY(roctxMarkA, IN_ROCTX)
 {
-    kymo_source_instant(NAME_MARKER, or_unnamed(name), NULL, 0);
-    return CALL(roctxMarkA, name);
+    kymo_source_instant(NAME_MARKER, name_of(call), NULL, 0);
+    return hook_call_original(call);
 }
 
-HOOK(long, roctxRangePushA, (const char *name), IN_ROCTX)
+HOOK_EVERY_COPY(roctxRangePushA, IN_ROCTX)
 {
-    kymo_source_push(SPAN_MARKER, NAME_MARKER, or_unnamed(name), NULL, 0);
-    return CALL(roctxRangePushA, name);
+    kymo_source_push(SPAN_MARKER, NAME_MARKER, name_of(call), NULL, 0);
+    return hook_call_original(call);
 }
 
-HOOK(long, roctxRangePop, (void), IN_ROCTX)
+HOOK_EVERY_COPY(roctxRangePop, IN_ROCTX)
 {
     kymo_source_pop(SPAN_MARKER);
-    return CALL(roctxRangePop, 0);
+    return hook_call_original(call);
 }
 
-// Odd numbers, since NVTX's are even.
-HOOK(long, roctxRangeStartA, (const char *name), IN_ROCTX)
+// Each copy of the library counts its own ranges. Odd numbers, since NVTX's are even.
+static uint64_t range_key(const struct hook_call *call, long id)
 {
-    long id = CALL(roctxRangeStartA, name);
-    kymo_source_range_begin(2 * (uint64_t)id + 1, or_unnamed(name));
+    return 2 * (hash_word((uintptr_t)call->copy->module) + (uint64_t)id) + 1;
+}
+
+HOOK_EVERY_COPY(roctxRangeStartA, IN_ROCTX)
+{
+    long id = hook_call_original(call);
+    kymo_source_range_begin(range_key(call, id), name_of(call));
     return id;
 }
 
-HOOK(long, roctxRangeStop, (long id), IN_ROCTX)
+HOOK_EVERY_COPY(roctxRangeStop, IN_ROCTX)
 {
-    kymo_source_range_end(2 * (uint64_t)id + 1);
-    return CALL(roctxRangeStop, id);
+    kymo_source_range_end(range_key(call, call->a));
+    return hook_call_original(call);
 }

@@ -1,10 +1,12 @@
 #include "sources/tools/tools.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <unistd.h>
 
-#include "agent/bridge.h"
-#include "agent/modules.h"
+#include "agent/api/source_api.h"
+#include "agent/patching/hook.h"
+#include "agent/session.h"
 
 LOCATE(dlopen, .modules = "libc.so\0libdl\0");
 LOCATE(dlsym, .modules = "libc.so\0libdl\0");
@@ -17,20 +19,6 @@ void *tool_load(const char *library, const char *function)
     return loaded ? ORIGINAL(dlsym)(loaded, function) : NULL;
 }
 
-bool kymo_source_find_library(const char *prefix, char *path, size_t size)
-{
-    const struct module_table *modules = modules_acquire();
-    const struct module *module;
-    for (size_t i = 0; (module = module_table_at(modules, i)) &&
-                       !text_after(text_base_name(module->name), prefix);
-         i++) {
-    }
-    if (module)
-        text_append(path, path + size, module->name);
-    modules_release();
-    return module;
-}
-
 bool rocm_has_sdk(void)
 {
     static const char *const names[] = {"librocprofiler-sdk.so", "librocprofiler-sdk.so.1",
@@ -40,7 +28,7 @@ bool rocm_has_sdk(void)
         return false;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         text_append((char *)text_base_name(path), path + sizeof path, names[i]);
-        if (SYS(access, path, R_OK) == 0)
+        if (SYS(faccessat, AT_FDCWD, path, R_OK) == 0)
             return true;
     }
     return kymo_source_find_library(names[0], path, sizeof path);

@@ -1,14 +1,14 @@
 // Runtimes load the tools that a variable names. Answering their getenv keeps the variable out of
-// the program's environment and its children's. The program itself may ask too, and hears the
-// truth.
+// the program's environment and its children's. If the program itself asks, it gets the real value.
+#include <fcntl.h>
 #include <unistd.h>
 
-#include "agent/bridge.h"
-#include "agent/modules.h"
+#include "agent/api/source_api.h"
+#include "agent/patching/modules.h"
 #include "sources/tools/tools.h"
 
 #define KOKKOS_VARIABLE "KOKKOS_TOOLS_LIBS"
-#define KOKKOS_FLAG "--kokkos-tools-lib"
+// How far from a variable's name the other strings of its source file are sought.
 #define NEARBY_BYTES (8 * KIB)
 
 enum sharing {
@@ -58,60 +58,55 @@ static bool is_called_from(uint64_t caller, const char *prefix)
     return is;
 }
 
-// Kokkos refuses to start if the variable names another.
-static bool kokkos_tool_is_on_command_line(void)
-{
-    for (char *const *argument = agent.arguments; argument && *argument; argument++)
-        if (text_after(*argument, KOKKOS_FLAG))
-            return true;
-    return false;
-}
-
-static NOINLINE char *answer(const struct variable *variable, const char *name, char *truth,
+static NOINLINE char *answer(const struct variable *variable, const char *name, char *real_value,
                              uint64_t caller)
 {
     static char answers[COUNT_OF(variables)][2 * PATH_MAX];
-    bool is_kokkos = variable->wanted == &agent.options.kokkos, has_other = truth && *truth;
+    bool is_kokkos = variable->wanted == &agent.options.kokkos,
+         has_other = real_value && *real_value;
     if (!*variable->wanted || !session_alive() ||
         (variable->asker ? !is_called_from(caller, variable->asker)
                          : !lies_near(name, variable->nearby)) ||
-        (is_kokkos && kokkos_tool_is_on_command_line()) ||
         (text_after(name, "ROCP") && !rocm_has_sdk()))
-        return truth;
+        return real_value;
+    if (is_kokkos && kokkos_has_own_tool()) {
+        kymo_source_note("Kokkos was not recorded: the program has chosen a tool of its own", "");
+        return real_value;
+    }
     // Newer versions ask for both, and warn if the old one is set.
     if (is_kokkos && !text_equal(name, KOKKOS_VARIABLE) && lies_near(name, KOKKOS_VARIABLE))
         return NULL;
     if (has_other && variable->sharing == YIELDS) {
         kymo_source_note("kymo left %s to the tool that it names, and recorded nothing through it",
                          name);
-        return truth;
+        return real_value;
     }
     char *path = answers[variable - variables], *limit = path + sizeof *answers;
     if (*path)
         return path;
     kymo_source_path(path, PATH_MAX, variable->library);
-    if (SYS(access, path, R_OK) < 0) {
+    if (SYS(faccessat, AT_FDCWD, path, R_OK) < 0) {
         *path = '\0';
-        return truth;
+        return real_value;
     }
     if (has_other && variable->sharing == SHARES_A_LIST)
-        text_append(text_append(path + text_length(path), limit, ":"), limit, truth);
+        text_append(text_append(path + text_length(path), limit, ":"), limit, real_value);
     return path;
 }
 
-static ALWAYS_INLINE char *look_up(const char *name, char *truth, uint64_t caller)
+static ALWAYS_INLINE char *look_up(const char *name, char *real_value, uint64_t caller)
 {
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         if (UNLIKELY(*name == *variables[i].name) && text_equal(name, variables[i].name))
-            return answer(&variables[i], name, truth, caller);
-    return truth;
+            return answer(&variables[i], name, real_value, caller);
+    return real_value;
 }
 
-#define ANSWERS(function)                                                                       \
-    char *function(const char *name);                                                           \
-    HOOK(char *, function, (const char *name), IN_LIBC, .wanted = &agent.options.offers_tools)  \
-    {                                                                                           \
-        return look_up(name, ORIGINAL(function)(name), (uintptr_t)__builtin_return_address(0)); \
+#define ANSWERS(function)                                                                      \
+    char *function(const char *name);                                                          \
+    HOOK(char *, function, (const char *name), IN_LIBC, .wanted = &agent.options.offers_tools) \
+    {                                                                                          \
+        return look_up(name, ORIGINAL(function)(name), CALLER);                                \
     }
 
 ANSWERS(getenv)

@@ -1,30 +1,72 @@
 // The agent's side of kymo/user.h.
-#include "agent/annotations.h"
-#include "agent/points.h"
-#include "agent/spans.h"
+#include "agent/events/annotations.h"
+#include "agent/events/spans.h"
+#include "agent/patching/module_image.h"
+#include "agent/state.h"
+#include "bare/bounds.h"
+#include "sources/causal/delays.h"
+#include "sources/causal/progress.h"
+#include "sources/user/literals.h"
 
-static NOINLINE void count_as_point(enum record_kind kind, enum name_category category,
-                                    arena_ref name)
+// A bit for each open region, innermost lowest: 1 if its beginning was not reported.
+THREAD_FIELD(uint64_t, skipped_regions);
+
+// Beyond the bound, only the recorder can tell which regions are long, so they get no name here.
+static NOINLINE arena_ref intern_slowly(enum name_category category, const char *text,
+                                        bool is_region)
+{
+    if (!is_region)
+        return name_intern(category, text);
+    arena_ref name = name_intern_within_bound(category, text);
+    // emit_quickly reads the cycle counter and writes one record, and does nothing else.
+    if (name && agent.options.use_cycle_counter && !causal_page && !HAS_NOTIFIER(slice_boundary))
+        literal_remember(text, name);
+    return name;
+}
+
+static ALWAYS_INLINE arena_ref intern_text(enum name_category category, const char *text,
+                                           bool is_region)
+{
+    arena_ref name = name_find_recent(category, text, 0);
+    return LIKELY(name) ? name : intern_slowly(category, text, is_region);
+}
+
+// Its first argument is its name; see recorder/events/late_regions.h.
+static NOINLINE void emit_with_text(struct thread *thread, enum record_kind kind, const char *text,
+                                    const struct kymo_annotation *annotations, size_t count)
+{
+    (void)CONSTANT_NAME(NAME_PLAIN, "name"); // so that it is not folded itself
+    struct kymo_annotation all[MAX_ANNOTATIONS];
+    all[0] = (struct kymo_annotation){.name = "name", .type = KYMO_STRING, .value.as_string = text};
+    count = annotations ? MIN(count, MAX_ANNOTATIONS - 1) : 0;
+    if (count)
+        memcpy(all + 1, annotations, count * sizeof *all);
+    emit_annotated(thread, kind, CONSTANT_NAME(NAME_USER, OTHER_REGIONS), all, count + 1);
+}
+
+static NOINLINE void count_as_progress(enum record_kind kind, enum name_category category,
+                                       arena_ref name)
 {
     if (kind == RECORD_BEGIN)
-        point_region_begin(name);
+        progress_region_begin(name);
     else if (kind == RECORD_END)
-        point_region_end(name);
+        progress_region_end(name);
     else if (category == NAME_PROGRESS)
-        point_visit(POINT_THROUGHPUT, name);
+        progress_visit(POINT_THROUGHPUT, name);
 }
 
 static ALWAYS_INLINE void emit_named(struct thread *thread, enum record_kind kind,
                                      enum name_category category, const char *text,
                                      const struct kymo_annotation *annotations, size_t count)
 {
-    arena_ref name = text ? name_intern_inline(category, text, 0) : 0;
-    if (UNLIKELY(agent.causal))
-        count_as_point(kind, category, name);
-    if (UNLIKELY(agent.options.meters_regions) && kind <= RECORD_END)
-        meters_charge_region(thread);
+    arena_ref name = text ? intern_text(category, text, kind <= RECORD_END) : 0;
+    if (UNLIKELY(causal_page))
+        count_as_progress(kind, category, name);
+    if (HAS_NOTIFIER(slice_boundary) && kind <= RECORD_END)
+        notify_slice_boundary_slowly(thread);
     if (UNLIKELY(text && !name)) {
-        session_count(FAILURE_EVENT_DROPPED);
+        if (kind <= RECORD_END)
+            emit_with_text(thread, kind, text, annotations, count);
     } else if (UNLIKELY(annotations && count)) {
         emit_annotated(thread, kind, name, annotations, count);
     } else {
@@ -37,17 +79,18 @@ static const char *or_unnamed(const char *name)
     return name ? name : "(null)";
 }
 
-// A region is recorded whole or not at all, whatever is stopped or started while it is open. The
-// bits say which were skipped, so that regions deeper than they reach count as recorded.
+// A region is reported whole or not at all, whatever is stopped or started while it is open.
+// Regions more than 64 deep count as reported.
 static NOINLINE void begin_slowly(const char *name, const struct kymo_annotation *annotations,
                                   size_t count)
 {
     struct thread *thread = thread_current();
     if (!thread)
         return;
-    bool recording = thread_is_recording(thread);
-    thread->regions_skipped = thread->regions_skipped << 1 | !recording;
-    if (recording)
+    // In an experiment, a region is also progress.
+    bool is_followed = causal_page ? thread_is_recording(thread) : calls_are_followed();
+    *skipped_regions(thread) = *skipped_regions(thread) << 1 | !is_followed;
+    if (is_followed)
         emit_named(thread, RECORD_BEGIN, NAME_USER, or_unnamed(name), annotations, count);
 }
 
@@ -57,8 +100,8 @@ static NOINLINE void end_slowly(const char *name, const struct kymo_annotation *
     struct thread *thread = thread_current();
     if (!thread)
         return;
-    bool skipped = thread->regions_skipped & 1;
-    thread->regions_skipped >>= 1;
+    bool skipped = *skipped_regions(thread) & 1;
+    *skipped_regions(thread) >>= 1;
     if (!skipped)
         emit_named(thread, RECORD_END, NAME_USER, name, annotations, count);
 }
@@ -66,11 +109,12 @@ static NOINLINE void end_slowly(const char *name, const struct kymo_annotation *
 // The common case calls nothing, and so saves no register. False if this is not it.
 static ALWAYS_INLINE bool emit_quickly(enum record_kind kind, const char *text)
 {
-    struct lane *lane = &this_lanes->lane[0];
-    struct thread *thread = this_lanes->thread;
-    arena_ref name = name_of_literal(text);
-    if (UNLIKELY(!name || !thread || lane->owner_sp || thread->regions_skipped ||
-                 (kind == RECORD_BEGIN && !thread_is_recording(thread))))
+    struct thread_session *own = this_thread_session;
+    struct lane *lane = &own->lane[0];
+    struct thread *thread = LOAD(own->thread);
+    arena_ref name = literal_name(text);
+    if (UNLIKELY(!name || !thread || lane->owner_sp || *skipped_regions(thread) ||
+                 (kind == RECORD_BEGIN && !calls_are_followed())))
         return false;
     lane->owner_sp = cpu_stack_pointer();
     SIGNAL_FENCE();
@@ -113,17 +157,17 @@ static void user_progress(const char *name)
 
 static void user_latency(const char *name, int is_end)
 {
-    if (!agent.causal || !thread_if_recording())
+    if (!causal_page || !thread_if_recording())
         return;
     arena_ref ref = name_intern(NAME_PROGRESS, or_unnamed(name));
-    is_end ? point_visit(POINT_REQUESTS, ref) : point_arrive(ref);
+    is_end ? progress_visit(POINT_REQUESTS, ref) : progress_arrive(ref);
 }
 
 static void user_counter(const char *name, const double *value)
 {
     struct thread *thread = thread_if_recording();
     if (thread)
-        record_emit(thread, RECORD_COUNTER, name_intern(NAME_USER, or_unnamed(name)), value,
+        record_emit(thread, RECORD_COUNTER, intern_text(NAME_USER, or_unnamed(name), false), value,
                     sizeof *value);
 }
 
@@ -142,7 +186,9 @@ static void user_set_recording(int on, int whole_process)
     struct thread *thread = thread_current();
     if (!thread)
         return;
+    notify_slice_boundary(thread);
     *(whole_process ? &agent.stopped : &thread->stopped) = !on;
+    notify_slice_boundary(thread);
     if (whole_process)
         STORE(arena_header(&agent.session->arena)->stopped_since_ticks, on ? 0 : ticks_now());
     record_emit(thread, RECORD_SWITCH, (on ? SWITCH_ON : 0) | (whole_process ? SWITCH_PROCESS : 0),
@@ -160,3 +206,12 @@ __attribute__((visibility("default"))) const struct kymo_api kymo_api = {
     .set_recording = user_set_recording,
     .latency = user_latency,
 };
+
+// A module that was built with kymo/user.h has a note that leads to its pointer to this table.
+static void bind_api(const struct module *module)
+{
+    const struct kymo_api **slot = module_image_note_target(module, KYMO_NOTE_API_SLOT);
+    if (slot)
+        *slot = &kymo_api;
+}
+ON(module_load, bind_api, IN_EVERY_SESSION);

@@ -49,7 +49,8 @@ static void take_activity(const void *record, int64_t offset_ns)
                   (const uint64_t[]){kernel->block[0], kernel->block[1], kernel->block[2]});
         ADD(&arguments, "shared_bytes", ARGUMENT_UINT,
             kernel->static_shared_bytes + kernel->dynamic_shared_bytes);
-        report((struct source_operation){OPERATION_KERNEL, kernel->name ? kernel->name : "kernel",
+        report((struct source_operation){.kind = OPERATION_KERNEL,
+                                         .name = kernel->name ? kernel->name : "kernel",
                                          .duration_ns = excess(kernel->end_ns, kernel->start_ns)},
                kernel->device, kernel->stream, kernel->correlation,
                kernel->start_ns + (uint64_t)offset_ns, &arguments);
@@ -59,10 +60,11 @@ static void take_activity(const void *record, int64_t offset_ns)
         ADD(&arguments, ARG_BYTES, ARGUMENT_AMOUNT, copy->bytes);
         report(
             (struct source_operation){
-                OPERATION_COPY,
-                copy->kind == ACTIVITY_FILL
-                    ? "fill"
-                    : directions[copy->direction < COUNT_OF(directions) ? copy->direction : 0],
+                .kind = OPERATION_COPY,
+                .name =
+                    copy->kind == ACTIVITY_FILL
+                        ? "fill"
+                        : directions[copy->direction < COUNT_OF(directions) ? copy->direction : 0],
                 .duration_ns = excess(copy->end_ns, copy->start_ns)},
             copy->device, copy->stream,
             copy->kind == ACTIVITY_PEER_COPY ? copy->peer_correlation : copy->correlation,
@@ -107,7 +109,7 @@ static void finish(void)
 static void on_call(UNUSED void *context, int domain, UNUSED uint32_t id,
                     const struct api_event *event)
 {
-    static const struct stream_api api = {NAME_CUDA, API_NAME};
+    static const struct stream_api api = {.category = NAME_CUDA, .name = API_NAME};
     if (domain != DOMAIN_DRIVER && domain != DOMAIN_RUNTIME)
         return;
     if (!event->is_exit) {
@@ -151,7 +153,7 @@ static void *open_cupti(void)
     return library_open(names, "libcudart", folders);
 }
 
-BRIDGED int InitializeInjection(void);
+EXPORTED int InitializeInjection(void);
 int InitializeInjection(void)
 {
     static bool has_begun;

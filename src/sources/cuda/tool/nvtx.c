@@ -3,7 +3,7 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "agent/device_bridge.h"
+#include "agent/api/device_api.h"
 
 #define TEXT_BYTES 512
 
@@ -140,7 +140,7 @@ static bool fill(const struct callbacks *callbacks, int module, void *const *our
     return true;
 }
 
-BRIDGED int InitializeInjectionNvtx2(const void *(*get_export)(uint32_t id));
+EXPORTED int InitializeInjectionNvtx2(const void *(*get_export)(uint32_t id));
 int InitializeInjectionNvtx2(const void *(*get_export)(uint32_t id))
 {
     static void

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/bridge.h"
+#include "agent/api/source_api.h"
 
 // Takes the copy that the program has, or else one beside `neighbour`, or in a folder relative to
 // that, or on the loader's path. The lists end with NULL.

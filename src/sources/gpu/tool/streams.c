@@ -5,9 +5,11 @@
 #include "bare/hash.h"
 #include "sources/gpu/tool/signatures.h"
 
+// A library calls the runtime, and that the driver: real calls nest three deep.
 #define MAX_DEPTH 8
+// A flush is slow, but a crash loses what the vendor's library still holds.
 #define FLUSH_PERIOD_NS (200 * NS_PER_MS)
-// Of launches whose work has not been reported. Only the pages that are used cost memory.
+// For the launches whose work has not been reported. Only the pages that are used cost memory.
 #define CORRELATION_SLOTS (UINT64_C(1) << 18)
 #define CONFIGURATION_STREAM_OFFSET 32
 
@@ -105,14 +107,19 @@ void stream_call_begin(const struct stream_api *api, const char *name, const voi
         ADD(&list, api->name, ARGUMENT_SUBMITS, id);
     call->call = kymo_source_begin(api->category, name, call->effects, ARGUMENTS(&list));
     if (id)
-        own.launch = (struct launch){call->call.name ? id : 0, call->call.start_ticks,
-                                     host_now_ns(), call->call.tid};
+        own.launch = (struct launch){.id = call->call.name ? id : 0,
+                                     .ticks = call->call.start_ticks,
+                                     .ns = host_now_ns(),
+                                     .tid = call->call.tid};
     // The work may carry the number of any call inside the launch.
     struct correlated *slot = &correlations[correlation % CORRELATION_SLOTS];
     if (!own.launch.ticks || (!id && slot->correlation == correlation))
         return;
-    *slot = (struct correlated){0, id ? queue_take_dependency(call->stream) : 0, own.launch,
-                                UNREPORTED, id ? slot : own.calls[own.acting_depth - 1].correlated};
+    *slot = (struct correlated){.correlation = 0,
+                                .dependency = id ? queue_take_dependency(call->stream) : 0,
+                                .launch = own.launch,
+                                .state = UNREPORTED,
+                                .outer = id ? slot : own.calls[own.acting_depth - 1].correlated};
     STORE(slot->correlation, correlation);
     call->correlated = slot;
 }
@@ -130,7 +137,7 @@ static void finish_launch(const struct open_call *call, const int *status)
         kymo_source_expect(1);
 }
 
-// Whether it has waited for the device.
+// Gives whether the call has waited for the device.
 static bool end_call(const int *status)
 {
     if (own.hides || !own.depth || own.depth-- > MAX_DEPTH)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "agent/latch.h"
+#include "agent/spinlock.h"
 #include "bare/hash.h"
 #include "bare/sys.h"
 
@@ -18,7 +18,7 @@ struct queue {
     uint64_t open[MAX_AWAITED];
 };
 
-static uint32_t latch;
+static uint32_t spinlock;
 static struct queue *queues[MAX_QUEUES];
 static size_t queue_count;
 static uint64_t last_id;
@@ -38,7 +38,7 @@ uint64_t host_now_ns(void)
 static void begin_process(void)
 {
     last_id = hash_word(hash_word(host_now_ns()) ^ (uint64_t)getpid()) >> 2;
-    latch = 0;
+    spinlock = 0;
 }
 
 __attribute__((constructor)) static void start(void)
@@ -52,10 +52,10 @@ uint64_t work_new_id(void)
     return FETCH_ADD(last_id, 1) + 1;
 }
 
-// It takes the latch, even if it gives NULL.
+// Returns with the spinlock taken, even if it gives NULL.
 static struct queue *queue_claim(uint64_t key, bool makes)
 {
-    latch_take(&latch);
+    spinlock_acquire(&spinlock);
     for (size_t i = 0; i < queue_count; i++)
         if (queues[i]->key == key)
             return queues[i];
@@ -72,26 +72,26 @@ void queue_add_work(uint64_t key, uint64_t id)
         queue->first += queue->end - queue->first == MAX_AWAITED;
         queue->open[queue->end++ % MAX_AWAITED] = queue->last_id = id;
     }
-    latch_release(&latch);
+    spinlock_release(&spinlock);
 }
 
 uint64_t queue_last_work(uint64_t key)
 {
     const struct queue *queue = queue_claim(key, false);
     uint64_t id = queue ? queue->last_id : 0;
-    latch_release(&latch);
+    spinlock_release(&spinlock);
     return id;
 }
 
 void queue_take_work(uint64_t key, const char *api, struct argument_list *awaited)
 {
-    latch_take(&latch);
+    spinlock_acquire(&spinlock);
     for (struct queue **queue = queues; queue < queues + queue_count; queue++)
         while ((key == EVERY_QUEUE || (*queue)->key == key) && (*queue)->first != (*queue)->end) {
             uint64_t id = (*queue)->open[--(*queue)->end % MAX_AWAITED];
             ADD(awaited, api, ARGUMENT_AWAITS, id);
         }
-    latch_release(&latch);
+    spinlock_release(&spinlock);
 }
 
 void queue_set_dependency(uint64_t key, uint64_t id)
@@ -99,27 +99,27 @@ void queue_set_dependency(uint64_t key, uint64_t id)
     struct queue *queue = queue_claim(key, true);
     if (queue)
         queue->dependency = id;
-    latch_release(&latch);
+    spinlock_release(&spinlock);
 }
 
 uint64_t queue_take_dependency(uint64_t key)
 {
     struct queue *queue = queue_claim(key, false);
     uint64_t id = queue ? EXCHANGE(queue->dependency, 0) : 0;
-    latch_release(&latch);
+    spinlock_release(&spinlock);
     return id;
 }
 
 void queue_forget(uint64_t key)
 {
-    latch_take(&latch);
+    spinlock_acquire(&spinlock);
     for (size_t i = 0; i < queue_count; i++) {
         if (queues[i]->key != key)
             continue;
         sys_unmap(queues[i], sizeof **queues);
         queues[i] = queues[--queue_count];
     }
-    latch_release(&latch);
+    spinlock_release(&spinlock);
 }
 
 void event_set_work(uint64_t event, uint64_t id)

@@ -3,7 +3,7 @@
 // A launch gets an id that is unique across processes. A queue remembers the ids that nobody has
 // waited for yet; an event stands for the work before it.
 #pragma once
-#include "agent/device_bridge.h"
+#include "agent/api/device_api.h"
 
 #define MAX_AWAITED 1024u
 #define EVERY_QUEUE UINT64_MAX
@@ -18,12 +18,13 @@ struct few_arguments {
     struct source_argument items[32];
 };
 
-#define ADD(list, name, type, value)                                           \
-    ((list)->count < COUNT_OF((list)->items)                                   \
-         ? (void)((list)->items[(list)->count++] =                             \
-                      (struct source_argument){name, type, (uint64_t)(value)}) \
+#define ADD(list, its_name, its_type, its_value)                                                   \
+    ((list)->count < COUNT_OF((list)->items)                                                       \
+         ? (void)((list)->items[(list)->count++] =                                                 \
+                      (struct source_argument){                                                    \
+                          .name = (its_name), .type = (its_type), .value = (uint64_t)(its_value)}) \
          : (void)0)
-#define ARGUMENTS(list) ((struct source_arguments){(list)->items, (list)->count})
+#define ARGUMENTS(list) ((struct source_arguments){.items = (list)->items, .count = (list)->count})
 
 struct launch {
     uint64_t id; // 0 if it is not recorded

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/bridge.h"
+#include "agent/api/source_api.h"
 #include "bare/text.h"
 #include "kymo/user.h"
 
@@ -47,35 +47,45 @@ static void *load_other_tool(void)
         if (!tool)
             fprintf(stderr, "kymo: cannot load the Kokkos tool: %s\n", dlerror());
         free(path);
-        return tool;
+        // Omnitrace's library leads back here.
+        return tool && dlsym(tool, "kymo_kokkos_tool") ? NULL : tool;
     }
     return NULL;
 }
 
+EXPORTED const bool kymo_kokkos_tool = true;
 static void *other_tool;
 
-__attribute__((constructor)) static void start(void)
+static void find_other_tool(void)
 {
     other_tool = load_other_tool();
 }
 
-#define CALLBACK(name, parameters, arguments)                                 \
-    static void on_##name parameters;                                         \
-    BRIDGED void kokkosp_##name parameters;                                   \
-    void kokkosp_##name parameters                                            \
-    {                                                                         \
-        static __typeof__(&kokkosp_##name) theirs;                            \
-        static bool sought;                                                   \
-        if (other_tool && !LOAD(sought))                                      \
-            theirs = (__typeof__(theirs))dlsym(other_tool, "kokkosp_" #name); \
-        STORE(sought, true);                                                  \
-        on_##name arguments;                                                  \
-        if (theirs)                                                           \
-            theirs arguments; /* NOLINT(bugprone-macro-parentheses) */        \
-    }                                                                         \
+// Not in a constructor, since programs without Kokkos get this library with Omnitrace's.
+static void *other_function(const char *name)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_other_tool);
+    return other_tool ? dlsym(other_tool, name) : NULL;
+}
+
+#define CALLBACK(name, parameters, arguments)                              \
+    static void on_##name parameters;                                      \
+    EXPORTED void kokkosp_##name parameters;                               \
+    void kokkosp_##name parameters                                         \
+    {                                                                      \
+        static __typeof__(&kokkosp_##name) theirs;                         \
+        static bool sought;                                                \
+        if (!LOAD(sought))                                                 \
+            theirs = (__typeof__(theirs))other_function("kokkosp_" #name); \
+        STORE(sought, true);                                               \
+        on_##name arguments;                                               \
+        if (theirs)                                                        \
+            theirs arguments; /* NOLINT(bugprone-macro-parentheses) */     \
+    }                                                                      \
     static void on_##name parameters
 
-// They are only passed on.
+// Many parameters are only passed on to the other tool.
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters)
 // clang-format off
@@ -150,12 +160,12 @@ CALLBACK(pop_profile_region, (void), ())
     free(region);
 }
 
-// The other tool has the first say in a section's number.
-BRIDGED void kokkosp_create_profile_section(const char *name, uint32_t *id);
+// The other tool, if there is one, chooses a section's number.
+EXPORTED void kokkosp_create_profile_section(const char *name, uint32_t *id);
 void kokkosp_create_profile_section(const char *name, uint32_t *id)
 {
     __typeof__(&kokkosp_create_profile_section) theirs =
-        other_tool ? (__typeof__(theirs))dlsym(other_tool, __func__) : NULL;
+        (__typeof__(theirs))other_function(__func__);
     pthread_mutex_lock(&lock);
     *id = section_count;
     if (theirs)

@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+// A program that never waits has its commands collected this often, which bounds their memory.
 #define LAUNCHES_PER_COLLECTION 64
 #define LAUNCH_COLLECTION_NS (50 * NS_PER_MS)
-#define EXIT_PATIENCE_NS NS_PER_S
+// How long the exit waits for commands that are still running.
+#define EXIT_TIMEOUT_NS NS_PER_S
 
 struct device {
     struct device *next;
@@ -63,7 +65,7 @@ static struct device *device_for(long handle)
     if (!device)
         return NULL;
     (void)ASK(GetDeviceInfo, handle, DEVICE_NAME, name);
-    *device = (struct device){devices, handle};
+    *device = (struct device){.next = devices, .handle = handle};
     snprintf(device->name, sizeof device->name, "%u: %.140s", count, name);
     return devices = device;
 }
@@ -74,8 +76,13 @@ void commands_add_queue(long handle, long device, const struct queue_facts *fact
     struct known_queue *queue = calloc(1, sizeof *queue);
     pthread_mutex_lock(&lock);
     if (queue && (queue->device = device_for(device))) {
-        *queue =
-            (struct known_queue){queues, handle, 1, queue->device, *facts, NULL, &queue->first};
+        *queue = (struct known_queue){.next = queues,
+                                      .handle = handle,
+                                      .references = 1,
+                                      .device = queue->device,
+                                      .facts = *facts,
+                                      .first = NULL,
+                                      .end = &queue->first};
         snprintf(queue->name, sizeof queue->name, "queue %u", ++made);
         queues = queue;
     } else {
@@ -130,15 +137,18 @@ static void report(const struct known_queue *queue, const struct command *comman
         add_shape(&arguments, command->groups, command->group_size);
     for (size_t i = 0; i < command->dependency_count; i++)
         ADD(&arguments, API_NAME, ARGUMENT_AWAITS, command->dependencies[i]);
-    operation_report((struct source_operation){command->kind, command->name, API_NAME,
-                                               queue->device->name, queue->name,
+    operation_report((struct source_operation){.kind = command->kind,
+                                               .name = command->name,
+                                               .api = API_NAME,
+                                               .device = queue->device->name,
+                                               .queue = queue->name,
                                                .duration_ns = excess(end_ns, start_ns)},
                      &command->launch, host_ns(queue->device, command, queued_ns, start_ns),
                      ARGUMENTS(&arguments));
     kymo_source_expect(-1);
 }
 
-// One that failed has no times, and is not missed.
+// A command that failed has no times, and is not counted as lost.
 static void collect_queue(struct known_queue *queue)
 {
     for (struct command **place = &queue->first, *command; (command = *place);) {
@@ -158,7 +168,7 @@ static void collect_queue(struct known_queue *queue)
     }
 }
 
-// Whether any are left. A driver may call the program back from inside, and the program us.
+// Gives whether commands are left. A driver may call the program back, which may re-enter this.
 static bool collect(void)
 {
     static bool is_collecting;
@@ -196,7 +206,7 @@ static void finish(void)
         if (queue->first && queue->references)
             NEXT(Flush, queue->handle);
     pthread_mutex_unlock(&lock);
-    for (uint64_t deadline_ns = host_now_ns() + EXIT_PATIENCE_NS;
+    for (uint64_t deadline_ns = host_now_ns() + EXIT_TIMEOUT_NS;
          collect() && host_now_ns() < deadline_ns;)
         usleep(1000);
 }

@@ -8,7 +8,7 @@
 #define MAX_PROPERTIES 16
 #define MAX_DEPENDENCIES 8
 
-// As the program made it.
+// A queue's properties as the program gave them.
 struct queue_facts {
     uint64_t flags;
     size_t property_count; // with the final 0
@@ -28,7 +28,7 @@ struct command {
 };
 
 void commands_add_queue(long queue, long device, const struct queue_facts *facts);
-// False if it is not one of those.
+// False if the queue was never added.
 bool commands_find_queue(long queue, struct queue_facts *facts);
 void commands_count_reference(long queue, int change);
 

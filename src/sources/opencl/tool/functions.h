@@ -2,10 +2,10 @@
 //
 // X(name, handler) or, for a command, X(name, enqueue, roles, the name of its work). Each letter of
 // `roles` says what an argument is, and - that it does not matter.
-//
-//   q  the queue      b  whether it blocks     z  bytes     r  a region      i  the image that it
-//   is of k  the kernel     K  a function            d g l  dimensions, global and local sizes n
-//   the length of the wait list, which it and the event follow            E  where the error goes
+//   q  the queue     b  whether it blocks     E      where the error goes
+//   z  bytes         r  a region              i      the image that the region is of
+//   k  the kernel    K  a function            d g l  dimensions, global and local sizes
+//   n  the length of the wait list, which the list and the event follow
 #pragma once
 
 // clang-format off

@@ -97,13 +97,17 @@ static long enqueue(const struct call *call)
     *event = *event ? *event : (long)&own_event;
     if (error && !*error)
         *error = (long)&own_error;
-    struct launch launch = {work_new_id()};
-    struct source_call slice =
-        kymo_source_begin(NAME_OPENCL, call->name, true,
-                          (struct source_arguments){
-                              &(struct source_argument){API_NAME, ARGUMENT_SUBMITS, launch.id}, 1});
-    launch =
-        (struct launch){slice.name ? launch.id : 0, slice.start_ticks, host_now_ns(), slice.tid};
+    struct launch launch = {.id = work_new_id()};
+    struct source_call slice = kymo_source_begin(
+        NAME_OPENCL, call->name, true,
+        (struct source_arguments){.items = &(struct source_argument){.name = API_NAME,
+                                                                     .type = ARGUMENT_SUBMITS,
+                                                                     .value = launch.id},
+                                  .count = 1});
+    launch = (struct launch){.id = slice.name ? launch.id : 0,
+                             .ticks = slice.start_ticks,
+                             .ns = host_now_ns(),
+                             .tid = slice.tid};
     long result = next_call(call->number, call->words);
 
     int status = error ? *(const int *)*error : (int)result, saved_errno = errno;
@@ -203,7 +207,7 @@ static long create_profiled(const struct call *call, long profiled, const struct
 static long create_queue(const struct call *call)
 {
     return create_profiled(call, call->words[2] | QUEUE_PROFILING,
-                           &(struct queue_facts){(uint64_t)call->words[2]});
+                           &(struct queue_facts){.flags = (uint64_t)call->words[2]});
 }
 
 static long create_queue_with(const struct call *call)
@@ -299,7 +303,7 @@ static long time_event(const struct call *call)
     }
 OPENCL_FUNCTIONS(ENTRY)
 
-BRIDGED int clGetLayerInfo(unsigned what, size_t size, void *value, size_t *size_given);
+EXPORTED int clGetLayerInfo(unsigned what, size_t size, void *value, size_t *size_given);
 int clGetLayerInfo(unsigned what, size_t size, void *value, size_t *size_given)
 {
     return what == LAYER_API_VERSION
@@ -308,7 +312,8 @@ int clGetLayerInfo(unsigned what, size_t size, void *value, size_t *size_given)
                : INVALID_VALUE;
 }
 
-BRIDGED int clInitLayer(unsigned count, void *const *below, unsigned *own_count, void *const **own);
+EXPORTED int clInitLayer(unsigned count, void *const *below, unsigned *own_count,
+                         void *const **own);
 int clInitLayer(unsigned count, void *const *below, unsigned *own_count, void *const **own)
 {
 #define TABLE_ENTRY(name, ...) (void *)on_##name,

@@ -8,19 +8,20 @@ static object *keep(struct details *details, object *owned)
 static struct kymo_annotation annotation_for(struct details *details, const char *name,
                                              object *value)
 {
-    if (value->type == &PyBool_Type)
+    if (type_of(value) == &PyBool_Type)
         return kymo_bool(name, PyLong_AsLongLong(value) != 0);
-    if (value->type == &PyFloat_Type)
+    if (type_of(value) == &PyFloat_Type)
         return kymo_double(name, PyFloat_AsDouble(value));
-    if (value->type == &PyUnicode_Type)
+    if (type_of(value) == &PyUnicode_Type)
         return kymo_string(name, text_of(value));
-    long long number = value->type == &PyLong_Type ? PyLong_AsLongLong(value) : 0;
-    if (value->type == &PyLong_Type && !PyErr_Occurred())
+    long long number = type_of(value) == &PyLong_Type ? PyLong_AsLongLong(value) : 0;
+    if (type_of(value) == &PyLong_Type && !PyErr_Occurred())
         return kymo_int(name, number);
     PyErr_Clear();
-    return kymo_string(name, value == &_Py_NoneStruct
-                                 ? "None"
-                                 : text_of(keep(details, attribute_of(value->type, "__name__"))));
+    return kymo_string(name,
+                       value == &_Py_NoneStruct
+                           ? "None"
+                           : text_of(keep(details, attribute_of(type_of(value), "__name__"))));
 }
 
 static void add_arguments(struct details *details, object *code)

@@ -1,9 +1,13 @@
 // kymo._native, which the package `kymo` loads when the agent is in the process.
+#include <dlfcn.h>
+
 #include "kymo/user.h"
 #include "sources/python/tool/details.h"
 #include "sources/python/tool/tracer.h"
+#include "wire/capture_place.h"
 
 #define STABLE_ABI_VERSION 3
+#define GIL_NOT_USED ((void *)1)
 
 #define TAKES_NAME(method, call)                               \
     static object *method(UNUSED object *module, object *name) \
@@ -51,6 +55,16 @@ static object *record(UNUSED object *module, object *on)
     return new_none();
 }
 
+// The capture's path, the run's start and whether recording is stopped; or None.
+static object *capture(UNUSED object *module, UNUSED object *nothing)
+{
+    bool is_stopped;
+    const struct capture_place *place = kymo_source_capture(&is_stopped);
+    return place
+               ? Py_BuildValue("yKi", place->path, (unsigned long long)place->start_ns, is_stopped)
+               : new_none();
+}
+
 static object *want(UNUSED object *module, object *begins)
 {
     if (tracer_prepare())
@@ -64,7 +78,7 @@ static object *hide(UNUSED object *module, object *begins)
     return new_none();
 }
 
-BRIDGED object *PyInit__native(void);
+EXPORTED object *PyInit__native(void);
 object *PyInit__native(void)
 {
     static struct method methods[] = {
@@ -76,12 +90,23 @@ object *PyInit__native(void)
         {"latency_begin", (void *)latency_begin, METHOD_ONE_ARGUMENT},
         {"latency_end", (void *)latency_end, METHOD_ONE_ARGUMENT},
         {"record", (void *)record, METHOD_ONE_ARGUMENT},
+        {"capture", (void *)capture, METHOD_NO_ARGUMENTS},
         {"want", (void *)want, METHOD_ONE_ARGUMENT},
         {"hide", (void *)hide, METHOD_ONE_ARGUMENT},
 
         {0},
     };
-    static struct module_definition definition = {
-        {1}, .name = "kymo._native", .state_bytes = -1, .methods = methods};
-    return PyModule_Create2(&definition, STABLE_ABI_VERSION);
+    // The interpreter fills in the head.
+    static uint64_t definition[(MOST_HEAD_BYTES + sizeof(struct module_definition)) / 8];
+    struct module_definition *body = body_of((object *)definition);
+    body->name = "kymo._native";
+    body->state_bytes = -1;
+    body->methods = methods;
+    object *module = PyModule_Create2((object *)definition, STABLE_ABI_VERSION);
+    // Otherwise the import would turn the GIL on.
+    if (module && interpreter.is_free_threaded) {
+        int (*set_gil)(object *, void *) = dlsym(RTLD_DEFAULT, "PyUnstable_Module_SetGIL");
+        set_gil(module, GIL_NOT_USED);
+    }
+    return module;
 }

@@ -5,8 +5,10 @@
 enum { WORK_KERNEL, WORK_COPY };
 enum { COMMAND_READ = 0x11F3, COMMAND_WRITE, COMMAND_COPY, COMMAND_FILL = 0x1207 };
 
-const struct stream_api hip_api_with_copies = {NAME_HIP, API_NAME, true},
-                        hsa_api = {NAME_HSA, API_NAME};
+const struct stream_api hip_api_with_copies = {.category = NAME_HIP,
+                                               .name = API_NAME,
+                                               .copies_targets = true},
+                        hsa_api = {.category = NAME_HSA, .name = API_NAME};
 
 // Barriers are no work. HSA's own copies tell neither device nor size.
 void activity_report(const struct activity *activity, int64_t offset_ns)
@@ -32,8 +34,11 @@ void activity_report(const struct activity *activity, int64_t offset_ns)
     if (!is_kernel && is_hip)
         ADD(&arguments, ARG_BYTES, ARGUMENT_AMOUNT, activity->bytes);
     stream_report(
-        (struct source_operation){is_kernel ? OPERATION_KERNEL : OPERATION_COPY, name, API_NAME,
-                                  device, queue,
+        (struct source_operation){.kind = is_kernel ? OPERATION_KERNEL : OPERATION_COPY,
+                                  .name = name,
+                                  .api = API_NAME,
+                                  .device = device,
+                                  .queue = queue,
                                   .duration_ns = excess(activity->end_ns, activity->start_ns)},
         activity->correlation, activity->start_ns + (uint64_t)offset_ns, &arguments);
 }
@@ -63,7 +68,7 @@ void hip_drain(void)
     streams_hide_calls(false);
 }
 
-BRIDGED bool kymo_rocm_start(bool may_call_hip);
+EXPORTED bool kymo_rocm_start(bool may_call_hip);
 bool kymo_rocm_start(bool may_call_hip)
 {
     if (*kymo_source_options()->gpu_counters)

@@ -50,7 +50,7 @@ static int on_event(uint32_t domain, UNUSED uint32_t id, void *data)
         return domain == DOMAIN_HIP_WORK ? ACCEPT : DECLINE;
     ((struct api_data *)data)->correlation = FETCH_ADD(last_correlation, 1) + 1;
     *(struct phase_callbacks *)((char *)data + data_bytes) =
-        (struct phase_callbacks){{0}, on_enter, on_exit_of_call};
+        (struct phase_callbacks){.unused = {0}, .enter = on_enter, .exit = on_exit_of_call};
     return ACCEPT;
 }
 

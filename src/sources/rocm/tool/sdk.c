@@ -94,11 +94,11 @@ static void take_work(const struct work_record *record, bool is_kernel, int64_t 
     static const char *const directions[] = {"copy", COPY_ON_HOST, COPY_TO_DEVICE, COPY_TO_HOST,
                                              COPY_ON_DEVICE};
     struct source_operation operation = {
-        OPERATION_COPY,
-        directions[record->operation < COUNT_OF(directions) ? record->operation : 0],
-        API_NAME,
-        device_name(record->to_device),
-        "copies",
+        .kind = OPERATION_COPY,
+        .name = directions[record->operation < COUNT_OF(directions) ? record->operation : 0],
+        .api = API_NAME,
+        .device = device_name(record->to_device),
+        .queue = "copies",
         .duration_ns = excess(record->end_ns, record->start_ns)};
     struct few_arguments arguments;
     arguments.count = 0;
@@ -114,11 +114,11 @@ static void take_work(const struct work_record *record, bool is_kernel, int64_t 
         ADD(&arguments, "shared_bytes", ARGUMENT_UINT, info->shared_bytes);
         ADD(&arguments, "dispatch", ARGUMENT_UINT, info->dispatch);
         snprintf(queue, sizeof queue, "queue %" PRIu64, info->queue);
-        operation = (struct source_operation){OPERATION_KERNEL,
-                                              sdk_kernel_name(info->kernel),
-                                              API_NAME,
-                                              device_name(info->device),
-                                              queue,
+        operation = (struct source_operation){.kind = OPERATION_KERNEL,
+                                              .name = sdk_kernel_name(info->kernel),
+                                              .api = API_NAME,
+                                              .device = device_name(info->device),
+                                              .queue = queue,
                                               .duration_ns = operation.duration_ns};
     } else {
         ADD(&arguments, ARG_BYTES, ARGUMENT_AMOUNT, record->bytes);
@@ -155,7 +155,7 @@ static void flush(void)
 
 static void on_call(struct call_record record, UNUSED uint64_t *slot, UNUSED void *own)
 {
-    static const struct stream_api hip_api = {NAME_HIP, API_NAME};
+    static const struct stream_api hip_api = {.category = NAME_HIP, .name = API_NAME};
     struct call_event event;
     memcpy(&event, &record.rest[sdk.version >= FIRST_WITH_ANCESTOR], sizeof event);
     if (event.kind == CALLS_CODE_OBJECT) {
@@ -216,15 +216,15 @@ static int initialize(UNUSED void *finalizer, UNUSED void *own)
 }
 
 // A second copy of the SDK would find its configuration locked, so only the caller's will do.
-BRIDGED const void *rocprofiler_configure(uint32_t version, const char *text, uint32_t priority,
-                                          const char **client);
+EXPORTED const void *rocprofiler_configure(uint32_t version, const char *text, uint32_t priority,
+                                           const char **client);
 const void *rocprofiler_configure(uint32_t version, const char *text, UNUSED uint32_t priority,
                                   const char **client)
 {
     static struct {
         size_t size;
         void *initialize, *finalize, *own;
-    } result = {sizeof result, initialize, flush};
+    } result = {.size = sizeof result, .initialize = initialize, .finalize = flush};
     void *library = sdk.library = library_open((const char *const[]){"librocprofiler-sdk.so", NULL},
                                                "", (const char *const[]){NULL});
     const char *missing = library ? NULL : "any function";

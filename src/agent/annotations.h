@@ -1,9 +1,0 @@
-// Records with the annotations of kymo/user.h, whose strings are copied into them.
-#pragma once
-#define KYMO_DISABLE
-#define KYMO_NO_FLOATING_POINT
-#include "agent/thread.h"
-#include "kymo/user.h"
-
-void emit_annotated(struct thread *thread, enum record_kind kind, arena_ref name,
-                    const struct kymo_annotation *annotations, size_t count);

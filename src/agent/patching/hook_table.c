@@ -1,0 +1,219 @@
+#include "agent/patching/hook_table.h"
+
+#include <gnu/libc-version.h>
+
+#include "arch/agent/hook_entries.h"
+
+__attribute__((visibility("hidden"))) extern const char hook_entries[];
+
+_Static_assert(sizeof(struct hook_copy) == HOOK_COPY_BYTES &&
+                   offsetof(struct hook_copy, hook.replacement) == HOOK_REPLACEMENT_OFFSET &&
+                   offsetof(struct hook_copy, hook.is_light) == HOOK_IS_LIGHT_OFFSET,
+               "the entries' assembly reads these");
+
+// Other threads walk the lists of copies, so a copy whose module is unloaded stays in its list,
+// until another module takes it over.
+struct hook_copy hook_copies[HOOK_ENTRIES];
+static size_t copy_count;
+static bool is_binding;
+
+// dlmopen loads a second libc.
+SOLE_COPY(gnu_get_libc_version, IN_LIBC);
+
+static size_t hook_count(void)
+{
+    return MIN((size_t)(__stop_hooks - __start_hooks), MAX_HOOKS);
+}
+
+static bool is_asked(const struct module *module, size_t index)
+{
+    return module->hooks_asked[index / 64] >> index % 64 & 1;
+}
+
+static unsigned glibc_minor_version(void)
+{
+    unsigned minor = 0;
+    for (const char *digit = gnu_get_libc_version() + 2; *digit >= '0' && *digit <= '9'; digit++)
+        minor = minor * 10 + (unsigned)(*digit - '0');
+    return minor;
+}
+
+static bool is_sought(const struct hook *hook)
+{
+    return (!hook->address || hook->marks_sole_copy) && (!hook->wanted || *hook->wanted) &&
+           (!hook->until_glibc || glibc_minor_version() < hook->until_glibc);
+}
+
+static bool has_any_prefix(const char *file_name, const char *prefixes)
+{
+    for (const char *prefix = prefixes; *prefix; prefix += text_length(prefix) + 1)
+        if (text_after(file_name, prefix))
+            return true;
+    return false;
+}
+
+static const char *unless_of(const struct hook *hook, const struct module *module)
+{
+    return hook->unless && !(module->identity.flags & MODULE_RAN_UNOBSERVED) ? hook->unless : "";
+}
+
+size_t hooks_choose(struct module *module)
+{
+    const char *file_name =
+        module->identity.flags & MODULE_MAIN ? MAIN_PROGRAM : text_base_name(module->name);
+    const char *prefixes = NULL; // consecutive hooks mostly have the same
+    bool is_there = false;
+    size_t text_bytes = 0;
+    for (size_t i = 0; i < hook_count(); i++) {
+        const struct hook *hook = __start_hooks[i];
+        if (hook->modules != prefixes)
+            is_there = has_any_prefix(file_name, prefixes = hook->modules);
+        if (is_there && is_sought(hook)) {
+            module->hooks_asked[i / 64] |= UINT64_C(1) << i % 64;
+            text_bytes += sizeof HOOK_REPLACE + text_length(hook->name) + 1 +
+                          text_length(unless_of(hook, module)) + 1;
+        }
+    }
+    return text_bytes;
+}
+
+static const char *use_of(const struct hook *hook)
+{
+    if (!hook->replacement)
+        return HOOK_LOCATE;
+    if (hook->reports && *hook->reports)
+        return HOOK_REPORT;
+    return hook->is_optional ? HOOK_TRY : HOOK_REPLACE;
+}
+
+void hooks_add_to_request(struct module *module)
+{
+    for (size_t i = 0; i < hook_count(); i++) {
+        if (!is_asked(module, i))
+            continue;
+        const struct hook *hook = __start_hooks[i];
+        request_add_text(&module->pending, use_of(hook));
+        request_add_text(&module->pending, hook->name);
+        request_add_text(&module->pending, unless_of(hook, module));
+    }
+}
+
+// NULL if there is no room.
+static struct hook_copy *copy_for(struct hook *declared, const struct module *module)
+{
+    struct hook_copy *spare = NULL;
+    for (struct hook_copy *copy = declared->copies; copy; copy = copy->next) {
+        if (copy->module == module)
+            return copy;
+        spare = copy->module ? spare : copy;
+    }
+    if (!spare && copy_count < HOOK_ENTRIES) {
+        spare = &hook_copies[copy_count++];
+        // Not by assignment, for which clang calls memmove.
+        memcpy(&spare->hook, declared, sizeof *declared);
+        spare->next = declared->copies;
+        STORE(declared->copies, spare);
+    }
+    if (spare)
+        spare->module = module;
+    return spare;
+}
+
+static bool is_second_copy(const struct module *module)
+{
+    const struct plan_hook *answer = plan_items(module->plan, PLAN_HOOKS),
+                           *end = answer + plan_count(module->plan, PLAN_HOOKS);
+    for (size_t i = 0; i < hook_count() && answer < end; i++) {
+        const struct hook *hook = __start_hooks[i];
+        if (is_asked(module, i) && (answer++)->address && hook->marks_sole_copy && hook->address &&
+            !module_holds(module, hook->address))
+            return true;
+    }
+    return false;
+}
+
+void hooks_bind(struct module *module, bool replace)
+{
+    const struct plan_hook *answer = plan_items(module->plan, PLAN_HOOKS),
+                           *end = answer + plan_count(module->plan, PLAN_HOOKS);
+    char *code = (char *)module->identity.code_address;
+    bool is_second = is_second_copy(module), lacks_room = false;
+    (void)EXCHANGE(is_binding, true);
+    for (size_t i = 0; i < hook_count() && answer < end; i++) {
+        if (!is_asked(module, i))
+            continue;
+        struct hook *hook = __start_hooks[i];
+        const void *replacement = hook->replacement;
+        uint64_t address = module->identity.bias + answer->address;
+        if (answer->address && hook->in_every_copy) {
+            struct hook_copy *copy = copy_for(hook, module);
+            lacks_room |= !copy;
+            hook = copy ? &copy->hook : NULL;
+            replacement = copy ? hook_entries + (copy - hook_copies) * HOOK_ENTRY_BYTES : NULL;
+        } else if (answer->address && !is_second && (!hook->address || hook->address == address)) {
+            module->permanent = true;
+        } else {
+            hook = NULL;
+        }
+
+        bool placed = replace && answer->slot_offset;
+        void *original = placed ? code + answer->original_offset : (void *)address;
+        if (hook) {
+            hook->address = address;
+            hook->original = original;
+            hook->is_traced = answer->is_traced;
+        }
+        if (placed)
+            *(const void **)(code + answer->slot_offset) = hook ? replacement : original;
+        answer++;
+    }
+    STORE(is_binding, false);
+    if (is_second)
+        session_note("calls to %s are missing: it is a second copy of a library of which kymo "
+                     "can follow only the first",
+                     module->name);
+    if (lacks_room)
+        session_note("calls to %s are missing: too many copies of libraries are hooked already",
+                     module->name);
+}
+
+bool hooks_are_being_bound(void)
+{
+    return LOAD(is_binding);
+}
+
+static void unbind(struct hook *hook)
+{
+    hook->address = 0;
+    hook->original = NULL;
+    hook->cached_name = (struct cached_name){0};
+}
+
+void hooks_forget(const struct module *module)
+{
+    for (size_t i = 0; i < hook_count(); i++)
+        if (module_holds(module, __start_hooks[i]->address))
+            unbind(__start_hooks[i]);
+    for (size_t i = 0; i < copy_count; i++) {
+        if (hook_copies[i].module == module) {
+            unbind(&hook_copies[i].hook);
+            hook_copies[i].module = NULL;
+        }
+    }
+}
+
+// Replacements that are still on some stack may call their original.
+static void bypass(struct hook *hook)
+{
+    if (hook->address)
+        hook->original = (void *)hook->address;
+    hook->address = 0;
+}
+
+void hooks_reset(void)
+{
+    for (size_t i = 0; i < hook_count(); i++)
+        bypass(__start_hooks[i]);
+    for (size_t i = 0; i < copy_count; i++)
+        bypass(&hook_copies[i].hook);
+}

@@ -1,0 +1,33 @@
+// Matches the waits for a device's work with that work. A call or a later piece of work names the
+// work that it waits for by id, and one piece of work can end any number of waits.
+#pragma once
+#include "base/map.h"
+#include "capture/event.h"
+#include "capture/reader.h"
+
+// An argument of a call or an operation that names a piece of work.
+struct device_link {
+    uint64_t work;
+    uint64_t api; // a string of the catalog
+    bool is_wait; // otherwise the call launches the work
+};
+
+// Skips other arguments. False at the end.
+bool device_link_read(struct cursor *arguments, struct device_link *link);
+// Whether any call of a GPU runtime was recorded. Without one there are no links.
+bool device_calls_exist(const struct catalog *catalog);
+
+struct device_waits {
+    struct map totals, matched; // by the work's id
+};
+
+// Counts the waits in one event. Work is reported late, so events may come in any order.
+void device_waits_take(struct device_waits *waits, const struct event *event);
+// Counts those of a whole capture.
+void device_waits_load(struct device_waits *waits, const struct capture *capture);
+void device_waits_free(struct device_waits *waits);
+
+// How many waits this work ends. The id 0 stands for unknown work, which ends none.
+uint64_t device_waits_ended_by(const struct device_waits *waits, uint64_t work);
+// Numbers the waits for one piece of work, from 1 up to their total, in the order of these calls.
+uint64_t device_waits_match(struct device_waits *waits, uint64_t work);

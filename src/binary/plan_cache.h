@@ -1,5 +1,0 @@
-// Keeps plans on disk, by all that they depend on. A cache that cannot be used only costs time.
-#pragma once
-#include "binary/planner.h"
-
-void plan_cached(const struct plan_order *order, struct module_plan *result);

@@ -1,0 +1,15 @@
+// The names and categories that Omnitrace gives to what kymo records.
+#pragma once
+#include "capture/catalog.h"
+#include "omnitrace/settings/settings.h"
+
+struct omni_label {
+    char *text; // NULL if Omnitrace would not show it
+    const char *category;
+};
+
+struct omni_label omni_label_of(const struct omni_settings *settings, const struct catalog *catalog,
+                                uint64_t function);
+// The parts of `wanted` are those of --label. The file may be "".
+char *omni_label_function(const char *name, const char *file, uint64_t line, const char *wanted);
+bool omni_category_is_on(const struct omni_settings *settings, const char *category);
