@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from browser import shared_browser
+from gpu import STAND_INS, cuda_toolkit
 from harness import PROGRAMS, ROOT, Kymo, execute, lacking, need
 from mpi import FAMILIES, Mpi
 from omni import Omnitrace
@@ -113,6 +114,26 @@ def opencl(build, shared_folder, monkeypatch):
     need("/etc/OpenCL/vendors/pocl.icd")
     monkeypatch.setenv("POCL_CACHE_DIR", str(shared_folder / "pocl"))
     return build("opencl.c", "-lOpenCL")
+
+
+@pytest.fixture
+def cuda():
+    return cuda_toolkit()
+
+
+@pytest.fixture
+def install(kymo):
+    """Builds a stand-in into the test's folder, under the first name and linked to by the others."""
+
+    def build_library(source, name, *aliases, flags=()):
+        library = kymo.folder / name
+        result = execute(["gcc", "-O2", "-shared", "-fPIC", "-o", library, STAND_INS / source, *flags])
+        assert result.returncode == 0, result.stderr
+        for alias in aliases:
+            (kymo.folder / alias).symlink_to(name)
+        return library
+
+    return build_library
 
 
 @pytest.fixture(params=FAMILIES)

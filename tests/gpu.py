@@ -1,9 +1,11 @@
-"""Reads the links between calls and device work from a trace, in either form."""
+"""What the tests of GPU back ends share."""
 
 import collections
 
-from harness import conda_prefix
+from harness import MS, ROOT, conda_prefix
 
+STAND_INS = ROOT / "tests" / "stand_ins"
+SCALE = "scale(float*, int)"
 MODES = ["correlation", "flows"]
 Link = collections.namedtuple("Link", "start end delay_ns")
 CORRELATED = """select {} from slice call join args using (arg_set_id)
@@ -41,3 +43,36 @@ def links(run, mode):
     work, *found = run.sql(*queries, trace=trace)
     assert all(Link(*row).delay_ns > 0 for rows in found for row in rows)
     return dict(work), *(collections.Counter(row[:2] for row in rows) for rows in found)
+
+
+def assert_streams(run, api):
+    launch = f"{api}LaunchKernel"
+    for mode in MODES:
+        work, launches, waits, _ = links(run, mode)
+        assert work == dict.fromkeys([SCALE, "marked", "last", "host to device"], 1)
+        assert launches == {(f"{api}MemcpyAsync" if " to " in name else launch, name): 1 for name in work}
+        on_stream = {(name, f"{api}StreamSynchronize"): 1 for name in (SCALE, "host to device")}
+        assert waits == {("marked", f"{api}EventSynchronize"): 1, **on_stream}
+    assert_arguments(run, api)
+    rows = run.view("gpu")
+    assert (rows.named("last")["total_ns"], rows.named("host to device")["bytes"]) == (100_000, 1000)
+    assert rows.named("host to device")["delay_ns"] < 50 * MS
+    assert (run.health()["lost_events"], run.health()["hooks_missed"]) == (0, 0)
+
+
+def assert_arguments(run, api):
+    keys = ", ".join(f"extract_arg(arg_set_id, 'debug.{key}')" for key in ("grid_y", "block_x", "shared_bytes"))
+    assert run.sql(
+        f"select distinct {keys} from slice where category = '{api}' and name = '{api}LaunchKernel'",
+        f"select extract_arg(arg_set_id, 'debug.bytes') from slice "
+        f"where category = '{api}' and name glob '{api}M[ae]*' order by ts",
+    ) == [[(2, 64, 512)], [(4096,), (1000,)]]
+
+
+def assert_markers(run):
+    paths = run.paths()
+    assert paths["outer", "inner"]["total_ns"] >= 20 * MS
+    assert paths["outer", "inner", "mark"]["calls"] == 1
+    assert [row["name"] for row in run.view("gpu") if row["kind"] == "range" and row["total_ns"] >= 20 * MS] != []
+    (ranges,) = run.sql("select name, depth from slice where name in ('early', 'late') and dur >= 2e7 order by ts")
+    assert ranges == [("early", 0), ("late", 0)]
