@@ -1,6 +1,7 @@
 // libkymo-cuda.so: the driver loads it as it starts, and it traces through CUPTI.
 #include <stdlib.h>
 
+#include "agent/api/runtime_api.h"
 #include "sources/cuda/tool/cupti_layouts.h"
 #include "sources/gpu/tool/library.h"
 #include "sources/gpu/tool/streams.h"
@@ -167,17 +168,18 @@ int InitializeInjection(void)
         CUPTI_FUNCTIONS(VENDOR_BIND)
     }
     if (!library)
-        kymo_source_note("CUDA was not traced: %s was not found; put its folder on LD_LIBRARY_PATH",
-                         "libcupti");
+        kymo_source_runtime_untraced(
+            RUNTIME_CUDA, "%s was not found; put its folder on LD_LIBRARY_PATH", "libcupti");
     else if (missing)
-        kymo_source_note("CUDA was not traced: this CUPTI has no %s", missing);
+        kymo_source_runtime_untraced(RUNTIME_CUDA, "this CUPTI has no %s", missing);
     else if (vendor.GetVersion(&version) != 0 || version < OLDEST_CUPTI || version > NEWEST_CUPTI)
-        kymo_source_note(
-            "CUDA was not traced: this version of CUPTI is not known, only those of %s",
-            "CUDA 10 to 13");
+        kymo_source_runtime_untraced(
+            RUNTIME_CUDA, "this version of CUPTI is not known, only those of %s", "CUDA 10 to 13");
     else if ((status = subscribe()))
         vendor.GetResultString(status, &reason);
+    else
+        kymo_source_runtime_traced(RUNTIME_CUDA);
     if (status)
-        kymo_source_note("CUDA was not traced: CUPTI answered %s", reason);
+        kymo_source_runtime_untraced(RUNTIME_CUDA, "CUPTI answered %s", reason);
     return 1;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/api/runtime_api.h"
 #include "sources/opencl/tool/commands.h"
 
 enum { LAYER_API_VERSION = 0x4240, LAYER_VERSION_100 = 100 };
@@ -326,5 +327,6 @@ int clInitLayer(unsigned count, void *const *below, unsigned *own_count, void *c
         table[i] = i < count && below[i] ? table[i] : NULL;
     *own_count = MIN(count, FUNCTION_COUNT);
     *own = table;
+    kymo_source_runtime_traced(RUNTIME_OPENCL);
     return 0;
 }
