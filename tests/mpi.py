@@ -10,10 +10,11 @@ class Mpi:
     def __init__(self, family, kymo, build):
         need(f"mpirun.{family}", f"mpicc.{family}")
         self.family, self.kymo, self.build = family, kymo, build
+        self.compiler = f"mpicc.{family}"
 
     @property
     def ranks(self):
-        return self.build("ranks.c", compiler=f"mpicc.{self.family}")
+        return self.build("ranks.c", compiler=self.compiler)
 
     def launcher(self, count=2):
         return [f"mpirun.{self.family}", *OPTIONS[self.family], "-n", count]

@@ -57,7 +57,7 @@ CASES = [
         lambda run: {"pthread", "openmp"} <= sources(run) and run.health()["processes"] > 1,
     ),
     (
-        "--children=false --openmp=false --mpi=false --kokkos=false --gpu=false --torch=false",
+        "--children=false --openmp=false --mpi=false --shmem=false --ucx off --kokkos=false --gpu=false --torch=false",
         lambda run: files(run) and "openmp" not in sources(run) and run.health()["processes"] == 1,
     ),
     ("--gpu-hsa --gpu-counters SQ_WAVES --gpu-devices all --sysfs . --python", lambda run: files(run)),

@@ -7,7 +7,7 @@ from mpi import by_call
     ("mpi", "topology"), [("openmpi", "grid"), ("mpich", "grid"), ("mpich", "graph")], indirect=["mpi"]
 )
 def test_nothing_passes_to_or_from_proc_null(mpi, build, topology):
-    rows = by_call(mpi.record(build("edges.c", compiler=f"mpicc.{mpi.family}"), topology))
+    rows = by_call(mpi.record(build("edges.c", compiler=mpi.compiler), topology))
     volumes = {key: (row["sent_bytes"], row["received_bytes"]) for key, row in rows.items()}
     both_ways = {
         "Neighbor_alltoall": 400,

@@ -13,7 +13,7 @@ def lines_with(program, text):
 
 
 def test_sites_and_spinning(mpi):
-    run = mpi.record(mpi.build("rank_waits.c", compiler=f"mpicc.{mpi.family}"))
+    run = mpi.record(mpi.build("rank_waits.c", compiler=mpi.compiler))
     rows = run.view("mpi", "--per", "site")
     (place,) = lines_with("rank_waits.c", "MPI_Allreduce(")
     reductions = [row for row in rows if row["name"] == "MPI_Allreduce"]

@@ -25,21 +25,25 @@ enum argument_type {
 #define TALLY_VALUES 6
 
 enum tally_kind {
-    TALLY_CALLS,   // name: a function. Calls that have no slice
-    TALLY_LOCK,    // name: the kind of lock. subject: its address. stack: where it was taken
-    TALLY_HEAP,    // stack: where memory was allocated; none for the whole process
-    TALLY_REGION,  // name: a parallel region. subject: a thread's number in the team
-    TALLY_IO_SITE, // stack: where I/O was done
-    TALLY_FILE,    // name: its path. It has FILE_VALUES values, and no stack
-    TALLY_FAULTS,  // stack: where samples met a page fault. subject: the thread's id
-    TALLY_TRAFFIC, // subject: the rank that MPI moved bytes to or from
-    TALLY_HIDDEN,  // a function, or a stack of one frame, that one thread's folded stacks had
+    TALLY_CALLS,    // name: a function. Calls that have no slice
+    TALLY_LOCK,     // name: the kind of lock. subject: its address. stack: where it was taken
+    TALLY_HEAP,     // stack: where memory was allocated; none for the whole process
+    TALLY_REGION,   // name: a parallel region. subject: a thread's number in the team
+    TALLY_IO_SITE,  // stack: where I/O was done
+    TALLY_FILE,     // name: its path. It has FILE_VALUES values, and no stack
+    TALLY_FAULTS,   // stack: where samples met a page fault. subject: the thread's id
+    TALLY_TRAFFIC,  // subject: the rank that MPI moved bytes to or from
+    TALLY_HIDDEN,   // a function, or a stack of one frame, that one thread's folded stacks had
+    TALLY_UCX,      // name: a function. subject: its peer, or 0
+    TALLY_UCX_PEER, // subject: a peer. name: what it is called; none if it is this process
     TALLY_KINDS,
 };
 
 // Times are ticks in the program, and nanoseconds in a capture.
 enum { CALLS_COUNT, CALLS_TIME, CALLS_FOLDED, CALLS_SENT_BYTES, CALLS_RECEIVED_BYTES };
 enum { TRAFFIC_PUTS, TRAFFIC_PUT_BYTES, TRAFFIC_GETS, TRAFFIC_GOT_BYTES };
+// Idle time is that of polls which found nothing. The size of some transfers is never known.
+enum { UCX_CALLS, UCX_TIME, UCX_SENT_BYTES, UCX_RECEIVED_BYTES, UCX_UNSIZED, UCX_IDLE_TIME };
 enum { LOCK_WAITS, LOCK_WAIT_TIME, LOCK_HOLDS, LOCK_HOLD_TIME, LOCK_CAUSED_TIME };
 // Only the tally of the whole process says whether its figures are estimates from samples.
 enum {
@@ -140,10 +144,18 @@ enum operation_kind { OPERATION_KERNEL, OPERATION_COPY, OPERATION_RANGE, OPERATI
 #define SOURCE_MARKER "marker"
 #define SOURCE_IO "io"
 #define SOURCE_MPI "mpi"
+#define SOURCE_SHMEM "shmem"
+#define SOURCE_UCX "ucx"
 #define SOURCE_OPENMP "openmp"
 #define SOURCE_TORCH "torch"
 #define SOURCE_DATA_LOADER "dataloader" // its regions are waits for the next batch
 #define SOURCE_LAYER "layer"            // frames; the module is the layer's class
+
+// Whether its slices have the arguments of MPI's, and so are matched between the ranks.
+static inline bool source_is_like_mpi(const char *source)
+{
+    return text_equal(source, SOURCE_MPI) || text_equal(source, SOURCE_SHMEM);
+}
 
 #define LAYER_BACKWARD " (backward)" // ends the name of a layer's frame in that pass
 #define PROGRESS_OPTIMIZER_STEP "optimizer.step"

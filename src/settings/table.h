@@ -45,6 +45,10 @@
       "record waits for locks, or every call that takes or releases one") \
     X(SWITCH, mpi, "mpi", "", FOR_RECORDING, "true", "", \
       "record MPI calls") \
+    X(SWITCH, shmem, "shmem", "", FOR_RECORDING, "true", "", \
+      "record OpenSHMEM calls") \
+    X(CHOICE, ucx, "ucx", "", FOR_RECORDING, "auto", "off|auto|all", \
+      "record the program's own UCX calls, or also those that MPI and OpenSHMEM make") \
     X(SWITCH, openmp, "openmp", "", FOR_RECORDING, "true", "", \
       "record OpenMP regions, tasks and barriers") \
     X(SWITCH, kokkos, "kokkos", "", FOR_RECORDING, "true", "", \

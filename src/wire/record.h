@@ -164,6 +164,8 @@ enum name_category {
     NAME_PTHREAD,
     NAME_NUMA,
     NAME_MPI,
+    NAME_SHMEM,
+    NAME_UCX,
     NAME_OPENMP,
     NAME_KOKKOS,
     NAME_IO,

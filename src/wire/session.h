@@ -98,6 +98,7 @@ struct agent_options {
     bool follow_children;
     bool lock_waits, lock_calls, mpi, openmp, kokkos, heap, io;
     bool torch;
+    bool shmem, ucx, ucx_inside_mpi;
     bool gpu, gpu_hsa, offers_tools;
     char gpu_counters[512];
     bool causal;

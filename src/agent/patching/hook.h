@@ -7,7 +7,7 @@
 #include "agent/events/cached_name.h"
 #include "bare/compiler.h"
 
-#define MAX_HOOKS 1024
+#define MAX_HOOKS 4096
 
 // What ends a call that blocks.
 enum waits_for {
@@ -138,6 +138,10 @@ static inline struct hook *hook_in_same_copy(const struct hook_copy *known,
         copy = copy->next;
     return copy ? &copy->hook : NULL;
 }
+
+// For a library with too many functions to declare in every process: a source makes their hooks
+// when it is loaded, in ON(module_load). Only one source can. False if they do not fit.
+bool hooks_add(struct hook *hooks, size_t count);
 
 extern __attribute__((visibility("hidden"))) struct hook *const __start_hooks[],
     *const __stop_hooks[];

@@ -16,13 +16,34 @@ _Static_assert(sizeof(struct hook_copy) == HOOK_COPY_BYTES &&
 struct hook_copy hook_copies[HOOK_ENTRIES];
 static size_t copy_count;
 static bool is_binding;
+static struct hook *added;
+static size_t added_count;
 
 // dlmopen loads a second libc.
 SOLE_COPY(gnu_get_libc_version, IN_LIBC);
 
-static size_t hook_count(void)
+static size_t declared_count(void)
 {
     return MIN((size_t)(__stop_hooks - __start_hooks), MAX_HOOKS);
+}
+
+static size_t hook_count(void)
+{
+    return declared_count() + added_count;
+}
+
+static struct hook *hook_at(size_t index)
+{
+    return index < declared_count() ? __start_hooks[index] : &added[index - declared_count()];
+}
+
+bool hooks_add(struct hook *hooks, size_t count)
+{
+    if (added || declared_count() + count > MAX_HOOKS)
+        return false;
+    added = hooks;
+    added_count = count;
+    return true;
 }
 
 static bool is_asked(const struct module *module, size_t index)
@@ -65,7 +86,7 @@ size_t hooks_choose(struct module *module)
     bool is_there = false;
     size_t text_bytes = 0;
     for (size_t i = 0; i < hook_count(); i++) {
-        const struct hook *hook = __start_hooks[i];
+        const struct hook *hook = hook_at(i);
         if (hook->modules != prefixes)
             is_there = has_any_prefix(file_name, prefixes = hook->modules);
         if (is_there && is_sought(hook)) {
@@ -91,7 +112,7 @@ void hooks_add_to_request(struct module *module)
     for (size_t i = 0; i < hook_count(); i++) {
         if (!is_asked(module, i))
             continue;
-        const struct hook *hook = __start_hooks[i];
+        const struct hook *hook = hook_at(i);
         request_add_text(&module->pending, use_of(hook));
         request_add_text(&module->pending, hook->name);
         request_add_text(&module->pending, unless_of(hook, module));
@@ -124,7 +145,7 @@ static bool is_second_copy(const struct module *module)
     const struct plan_hook *answer = plan_items(module->plan, PLAN_HOOKS),
                            *end = answer + plan_count(module->plan, PLAN_HOOKS);
     for (size_t i = 0; i < hook_count() && answer < end; i++) {
-        const struct hook *hook = __start_hooks[i];
+        const struct hook *hook = hook_at(i);
         if (is_asked(module, i) && (answer++)->address && hook->marks_sole_copy && hook->address &&
             !module_holds(module, hook->address))
             return true;
@@ -142,7 +163,7 @@ void hooks_bind(struct module *module, bool replace)
     for (size_t i = 0; i < hook_count() && answer < end; i++) {
         if (!is_asked(module, i))
             continue;
-        struct hook *hook = __start_hooks[i];
+        struct hook *hook = hook_at(i);
         const void *replacement = hook->replacement;
         uint64_t address = module->identity.bias + answer->address;
         if (answer->address && hook->in_every_copy) {
@@ -192,8 +213,8 @@ static void unbind(struct hook *hook)
 void hooks_forget(const struct module *module)
 {
     for (size_t i = 0; i < hook_count(); i++)
-        if (module_holds(module, __start_hooks[i]->address))
-            unbind(__start_hooks[i]);
+        if (module_holds(module, hook_at(i)->address))
+            unbind(hook_at(i));
     for (size_t i = 0; i < copy_count; i++) {
         if (hook_copies[i].module == module) {
             unbind(&hook_copies[i].hook);
@@ -213,7 +234,7 @@ static void bypass(struct hook *hook)
 void hooks_reset(void)
 {
     for (size_t i = 0; i < hook_count(); i++)
-        bypass(__start_hooks[i]);
+        bypass(hook_at(i));
     for (size_t i = 0; i < copy_count; i++)
         bypass(&hook_copies[i].hook);
 }

@@ -5,7 +5,7 @@
 
 bool function_is_mpi(const struct known_function *function)
 {
-    return function->source && text_equal(function->source, SOURCE_MPI);
+    return function->source && source_is_like_mpi(function->source);
 }
 
 bool function_is_runtime(const struct known_function *function)
@@ -72,9 +72,10 @@ static bool starts_with_any(const char *text, const char *const *beginnings)
 static bool is_of_language_or_system(const struct known_function *function)
 {
     static const char *const modules[] = {
-        "libm.so", "libm-2.", "libmvec",   "libdl",     "librt",     "libmpi",   "libopen-",
-        "mca_",    "libpmix", "libuc",     "libfabric", "libpsm",    "libevent", "libhwloc",
-        "libtbb",  "libcuda", "libamdhip", "libhsa",    "libOpenCL", "libkymo",  NULL};
+        "libm.so",     "libm-2.",   "libmvec",  "libdl",     "librt",  "libmpi",  "libopen-",
+        "libopen_mpi", "liboshmem", "libsma.",  "libshmem.", "mca_",   "libpmix", "libuc",
+        "libfabric",   "libpsm",    "libevent", "libhwloc",  "libtbb", "libcuda", "libamdhip",
+        "libhsa",      "libOpenCL", "libkymo",  NULL};
     const char *file = function->file ? function->file : "";
     if (function->kind == FUNCTION_PYTHON)
         return text_after(file, "<frozen") ||

@@ -64,7 +64,8 @@ struct process_actions {
 // Reads the processes of one share.
 struct reader {
     const struct capture *capture;
-    uint32_t index, source;
+    uint32_t index;
+    struct mpi_sources sources;
     VEC(uint8_t) words;      // by string
     uint32_t *groups;        // by track; the threads of a process are one
     struct open_call *calls; // by track
@@ -206,7 +207,8 @@ static void take_event(void *context, const struct event *event)
     struct reader *reader = context;
     struct open_call *call = &reader->calls[event->track];
     bool begins = event->kind == EVENT_BEGIN &&
-                  function_at(&reader->capture->catalog, event->id)->source == reader->source,
+                  mpi_sources_have(reader->sources,
+                                   function_at(&reader->capture->catalog, event->id)->source),
          ends = event->kind == EVENT_END && call->function && event->id == call->function;
     bool is_lost = event->kind == EVENT_CLOSE && event->detail == CLOSE_FOR_JUMP;
     if (!begins && !ends && !((event->kind == EVENT_DETAIL || is_lost) && call->function))
@@ -227,10 +229,9 @@ static void reader_add(struct reading *work, const struct run *run, const struct
 {
     const struct capture *capture = &run->items[share->capture];
     const struct catalog *catalog = &capture->catalog;
-    struct reader reader = {.capture = capture,
-                            .index = (uint32_t)share->capture,
-                            .source = strings_find(&catalog->strings, SOURCE_MPI)};
-    if (!reader.source || !capture_has_ranks(capture))
+    struct reader reader = {
+        .capture = capture, .index = (uint32_t)share->capture, .sources = mpi_sources_of(catalog)};
+    if (!(reader.sources.mpi | reader.sources.shmem) || !capture_has_ranks(capture))
         return;
     for (unsigned word = WORD_OTHER + 1; word < WORDS; word++)
         *VEC_REACH(reader.words, strings_find(&catalog->strings, word_texts[word])) = (uint8_t)word;

@@ -4,6 +4,22 @@
 #pragma once
 #include "capture/reader.h"
 
+// The names of the sources whose slices are matched, as strings of one capture; 0 if it lacks one.
+struct mpi_sources {
+    uint32_t mpi, shmem;
+};
+
+static inline struct mpi_sources mpi_sources_of(const struct catalog *catalog)
+{
+    return (struct mpi_sources){.mpi = strings_find(&catalog->strings, SOURCE_MPI),
+                                .shmem = strings_find(&catalog->strings, SOURCE_SHMEM)};
+}
+
+static inline bool mpi_sources_have(struct mpi_sources sources, uint64_t source)
+{
+    return source && (source == sources.mpi || source == sources.shmem);
+}
+
 enum mpi_action_kind {
     ACTION_CALL,     // the call that the next waiting actions belong to began, or began to spin, at
                      // `ns`

@@ -1,6 +1,7 @@
 #include "analysis/waits/mpi_sites.h"
 
 #include "analysis/summaries/excerpt.h"
+#include "analysis/waits/mpi_actions.h"
 
 // MPI's slices do not nest, so a thread has one at most.
 struct open_call {
@@ -11,8 +12,9 @@ struct open_call {
 struct site_sums {
     const struct profile_part *part;
     uint32_t capture;
-    uint64_t source, site, sent, received; // strings
-    VEC(struct open_call) calls;           // by track
+    struct mpi_sources sources;
+    uint64_t site, sent, received; // strings
+    VEC(struct open_call) calls;   // by track
     mpi_site_total_vec totals;
     struct map index;
 };
@@ -60,7 +62,8 @@ static void take_event(void *context, const struct event *event)
     if (event->kind != EVENT_BEGIN && event->kind != EVENT_END && event->kind != EVENT_DETAIL)
         return;
     struct open_call *call = VEC_REACH(sums->calls, event->track);
-    if (event->kind == EVENT_BEGIN && function_at(catalog, event->id)->source == sums->source)
+    if (event->kind == EVENT_BEGIN &&
+        mpi_sources_have(sums->sources, function_at(catalog, event->id)->source))
         *call = (struct open_call){.sum = {.track = event->track, .function = event->id},
                                    .start_ns = event->ns};
     if (!call->sum.function || (event->kind != EVENT_DETAIL && event->id != call->sum.function))
@@ -83,12 +86,13 @@ static struct event_sink begin_share(void *context, size_t capture)
 {
     const struct profile_part *part = &((struct site_pass *)context)->profile->parts.items[capture];
     const struct strings *strings = &part->catalog->strings;
-    if (!strings_find(strings, SOURCE_MPI))
+    struct mpi_sources sources = mpi_sources_of(part->catalog);
+    if (!(sources.mpi | sources.shmem))
         return (struct event_sink){0};
     struct site_sums *sums = NEW(struct site_sums);
     *sums = (struct site_sums){.part = part,
                                .capture = (uint32_t)capture,
-                               .source = strings_find(strings, SOURCE_MPI),
+                               .sources = sources,
                                .site = strings_find(strings, ARG_SITE),
                                .sent = strings_find(strings, ARG_SENT),
                                .received = strings_find(strings, ARG_RECEIVED)};

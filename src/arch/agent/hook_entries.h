@@ -2,8 +2,8 @@
 // own, which knows the copy that was called.
 #pragma once
 
-// A copy of libgomp, which has the most hooks, takes about 85.
-#define HOOK_ENTRIES 2048
+// OpenSHMEM takes about 1,700, and a copy of libgomp 85.
+#define HOOK_ENTRIES 4096
 #define HOOK_ENTRY_BYTES 16
 
 // Of struct hook_copy. hook_table.c checks them.

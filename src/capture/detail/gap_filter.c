@@ -91,7 +91,7 @@ static void take_beginning(struct gap_filter *filter, struct track_in_gap *track
     track->is_in_dropped_call =
         event->kind == EVENT_ENTER || !filter->follows_stretch ||
         track->mpi_calls == MPI_CALLS_AFTER_STRETCH ||
-        !text_equal(catalog_text(catalog, function_at(catalog, event->id)->source), SOURCE_MPI);
+        !source_is_like_mpi(catalog_text(catalog, function_at(catalog, event->id)->source));
     if (track->is_in_dropped_call) {
         defer(track, event);
         return;

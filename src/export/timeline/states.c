@@ -45,7 +45,7 @@ enum lane_state lane_state_of_wait(enum wait_kind kind)
 enum lane_state lane_state_of_function(const struct catalog *catalog, uint64_t function)
 {
     const char *source = catalog_text(catalog, function_at(catalog, function)->source);
-    return text_equal(source, SOURCE_MPI)  ? LANE_MPI
+    return source_is_like_mpi(source)      ? LANE_MPI
            : text_equal(source, SOURCE_IO) ? LANE_IO
                                            : LANE_RUNNING;
 }

@@ -35,7 +35,7 @@ static bool is_needed_by_other_ranks(const struct paused_calls *calls, struct pr
     // A region whose name is not known yet may be an MPI call.
     bool is_needed =
         !function ||
-        text_equal(catalog_text(catalog, function_at(catalog, function)->source), SOURCE_MPI);
+        source_is_like_mpi(catalog_text(catalog, function_at(catalog, function)->source));
     thread->mpi_calls_in_pause += is_needed && function;
     return is_needed;
 }

@@ -28,7 +28,8 @@ static const struct {
                                       "tasks: there are too many different ones"},
     [FAILURE_MPI_UNKNOWN] =
         {false,
-         "MPI calls have no ranks, bytes or waits: the library is neither Open MPI nor like MPICH"},
+         "MPI calls have no ranks, bytes or waits: the library has neither the standard ABI, nor "
+         "that of Open MPI or MPICH"},
     [FAILURE_THREAD_WITHOUT_CLOCK] =
         {false, "some threads have only metrics from when a sandbox took the clock from them, as "
                 "seccomp's strict mode does"},

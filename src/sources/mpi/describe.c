@@ -55,7 +55,7 @@ void describe_before(struct mpi_call *call, struct progress *progress)
         add_world_rank(call, CONSTANT_NAME(NAME_PLAIN, "root"), call_int(call, 'r'));
     if (call_has(call, 's') && call_has(call, 'R') && !call_has(call, 'd')) {
         add_world_rank(call, CONSTANT_NAME(NAME_PLAIN, ARG_PEER), call_int(call, 's'));
-        CALL_ARGUMENT(call, ARG_TAG, ARGUMENT_INT, (int64_t)call_int(call, 'h'));
+        CALL_ARGUMENT(call, ARG_TAG, ARGUMENT_INT, (int64_t)call_receive_tag(call));
     }
     if (call_has(call, 'd') && !call_has(call, 'g'))
         add_world_rank(call, CONSTANT_NAME(NAME_PLAIN, ARG_PEER), call_int(call, 'd'));

@@ -71,6 +71,9 @@ enum mpi_trait {
     X(Wait, "qS", 0) X(Waitall, "kqS", 0) X(Waitany, "kqiS", 0) X(Waitsome, "kqoIS", 0) \
     X(Test, "qlS", MPI_POLLS) X(Testall, "kqlS", MPI_POLLS) X(Testany, "kqilS", MPI_POLLS) \
     X(Testsome, "kqoIS", MPI_POLLS) X(Request_get_status, "-l", MPI_POLLS) \
+    X(Request_get_status_all, "--l", MPI_POLLS) X(Request_get_status_any, "---l", MPI_POLLS) \
+    X(Request_get_status_some, "--o", MPI_POLLS) X(Buffer_flush, "", 0) X(Comm_flush_buffer, "", 0) \
+    XX(Comm_attach_buffer, "", 0) XX(Comm_detach_buffer, "", 0) \
     X(Request_free, "q", MPI_FREES_REQUEST) X(Cancel, "", 0) \
     X(Grequest_start, "", 0) X(Grequest_complete, "", 0) XX(Buffer_attach, "", 0) XX(Buffer_detach, "", 0) \
     \

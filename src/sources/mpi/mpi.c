@@ -16,7 +16,6 @@
      long l, long m)
 
 struct mpi_thread {
-    uintptr_t outermost_sp; // of the call that it is in; 0 outside MPI
     struct scratch scratch;
     struct poll_run polls;
     struct open_call *open;
@@ -323,7 +322,7 @@ static NOINLINE long mpi_call(unsigned number, const char *roles, unsigned trait
     uintptr_t sp = cpu_stack_pointer();
     if (state && UNLIKELY(!state->open))
         state->open = open_call_of(thread);
-    if (!state || !state->open || sp < state->outermost_sp)
+    if (!state || !state->open || sp < state->open->outermost_sp)
         return call_original(mpi_hooks[number], words);
     if (UNLIKELY(!LOAD(functions[number].prepared)))
         function_prepare(&functions[number], roles, traits);
@@ -340,9 +339,9 @@ static NOINLINE long mpi_call(unsigned number, const char *roles, unsigned trait
     call.sent_bytes = call.received_bytes = 0;
     call.group = NULL;
     call.arguments.count = 0;
-    state->outermost_sp = sp;
+    state->open->outermost_sp = sp;
     long result = observe(&call, mpi_hooks[number]);
-    state->outermost_sp = 0;
+    state->open->outermost_sp = 0;
     return result;
 }
 

@@ -75,7 +75,7 @@ void transfer_describe(struct transfer *transfer, const struct mpi_call *call)
     }
     if (call_has(call, 's')) {
         transfer->source = call_int(call, 's');
-        transfer->receive_tag = call_int(call, 'h');
+        transfer->receive_tag = call_receive_tag(call);
         transfer->receives = transfer->source != mpi_abi.no_process;
     }
 }

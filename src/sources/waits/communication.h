@@ -8,6 +8,7 @@ struct open_call {
     struct wire_call *shared;
     struct wire_need *needs;
     uint32_t count, capacity;
+    uintptr_t outermost_sp; // of the call of MPI or OpenSHMEM that it is in; 0 outside them
 };
 
 // NULL without memory.
