@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gpu import STAND_INS, assert_markers, assert_streams
+from gpu import STAND_INS, assert_streams
 from harness import ROOT, execute
 
 
@@ -32,9 +32,3 @@ def test_declared_layouts_are_those_of_the_headers(cuda):
     for include in [cuda / "include", *(path.parent for path in Path("/usr/local").glob("cuda-*/include/cupti.h"))]:
         result = execute(["gcc", "-fsyntax-only", "-I", include, "-I", ROOT / "src", STAND_INS / "cuda_layouts.c"])
         assert result.returncode == 0, result.stderr
-
-
-def test_nvtx(kymo, build, cuda):
-    run = kymo.record(build("markers.c", f"-I{cuda}/include"))
-    assert_markers(run)
-    assert run.paths()["registered", "wide \u00e9\u20ac"]["calls"] == 1

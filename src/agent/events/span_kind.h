@@ -9,5 +9,5 @@ enum span_kind {
     SPAN_SYNCHRONIZATION,
     SPAN_KERNEL,
     SPAN_COPY,
-    SPAN_MARKER,
+    SPAN_MARKER, // and each number above it: stacks that are independent of all others
 };

@@ -96,11 +96,16 @@ bool span_pop(struct thread *thread, unsigned kind)
     unsigned depth = open->count;
     while (depth && open->items[depth - 1].kind != kind)
         depth--;
-    while (depth && open->count >= depth)
+    if (!depth)
+        return false;
+    struct span span = open->items[depth - 1].span;
+    while (kind < SPAN_MARKER && open->count > depth)
         span_end(thread, open->items[--open->count].span, NULL);
-    if (depth)
-        NOTIFY(span_popped, thread, kind, open->items[depth - 1].span.name);
-    return depth;
+    for (open->count--; depth <= open->count; depth++)
+        memcpy(&open->items[depth - 1], &open->items[depth], sizeof *open->items);
+    span_end(thread, span, NULL);
+    NOTIFY(span_popped, thread, kind, span.name);
+    return true;
 }
 
 unsigned span_innermost_kind(struct thread *thread)

@@ -93,7 +93,7 @@ struct span span_begin(struct thread *thread, arena_ref name, const struct argum
 void span_end(struct thread *thread, struct span span, const struct arguments *arguments);
 
 // For runtimes that report beginnings and ends apart. The end is that of the innermost span with
-// the same `kind`, and of those inside it; false if there is none.
+// the same `kind` and, unless it is a marker, of those inside it; false if there is none.
 void span_push(struct thread *thread, unsigned kind, arena_ref name,
                const struct arguments *arguments);
 bool span_pop(struct thread *thread, unsigned kind);

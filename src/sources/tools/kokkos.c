@@ -3,8 +3,10 @@
 #include "agent/session.h"
 #include "sources/tools/tools.h"
 
-#define IN_KOKKOS \
-    .modules = "libkokkoscore\0libtrilinos_kokkoscore\0", .wanted = &agent.options.kokkos
+#define KOKKOS_FLAG "--kokkos-tools-lib"
+#define IN_KOKKOS                                                      \
+    .modules = MAIN_PROGRAM "libkokkoscore\0libtrilinos_kokkoscore\0", \
+    .wanted = &agent.options.kokkos
 #define INITIALIZE_WITH_ARGUMENTS _ZN6Kokkos10initializeENS_13InitArgumentsE
 #define GET_CALLBACKS _ZN6Kokkos5Tools12Experimental13get_callbacksEv
 

@@ -5,11 +5,12 @@
 
 #include "agent/api/source_api.h"
 #include "agent/patching/modules.h"
+#include "sources/tools/mentions.h"
 #include "sources/tools/tools.h"
 
 #define KOKKOS_VARIABLE "KOKKOS_TOOLS_LIBS"
-// How far from a variable's name the other strings of its source file are sought.
-#define NEARBY_BYTES (8 * KIB)
+// Of the function that asks, in Kokkos from 3.7 on, from 3.4 on, and before that.
+#define KOKKOS_TEXTS "KOKKOS_TOOLS_ARGS\0KOKKOS_TUNE_INTERNALS\0kokkosp_begin_parallel_for\0"
 
 enum sharing {
     CHAINS_ITSELF, // our library loads the user's
@@ -18,37 +19,23 @@ enum sharing {
 };
 
 // A runtime is known by the library that asks or, if it can be linked statically, by another string
-// of the same source file.
+// of the function that asks.
 static const struct variable {
-    const char *name, *library, *asker, *nearby;
+    const char *name, *library, *asker, *texts;
     const bool *wanted;
     enum sharing sharing;
 } variables[] = {
-    {KOKKOS_VARIABLE, "libkymo-kokkos.so", NULL, KOKKOS_FLAG, &agent.options.kokkos, CHAINS_ITSELF},
-    {"KOKKOS_PROFILE_LIBRARY", "libkymo-kokkos.so", NULL, KOKKOS_FLAG, &agent.options.kokkos,
+    {KOKKOS_VARIABLE, "libkymo-kokkos.so", NULL, KOKKOS_TEXTS, &agent.options.kokkos,
+     CHAINS_ITSELF},
+    {"KOKKOS_PROFILE_LIBRARY", "libkymo-kokkos.so", NULL, KOKKOS_TEXTS, &agent.options.kokkos,
      CHAINS_ITSELF},
     {"OPENCL_LAYERS", "libkymo-opencl.so", "libOpenCL", NULL, &agent.options.gpu, SHARES_A_LIST},
     {"CUDA_INJECTION64_PATH", "libkymo-cuda.so", "libcuda.", NULL, &agent.options.gpu, YIELDS},
-    {"NVTX_INJECTION64_PATH", "libkymo-cuda.so", NULL, "InitializeInjectionNvtx2",
+    {"NVTX_INJECTION64_PATH", "libkymo-cuda.so", NULL, "InitializeInjectionNvtx2\0",
      &agent.options.gpu, YIELDS},
     {"ROCP_TOOL_LIBRARIES", "libkymo-rocm.so", "librocprofiler-", NULL, &agent.options.gpu,
      SHARES_A_LIST},
 };
-
-// A linker keeps the strings of one source file together.
-static bool lies_near(const char *string, const char *other)
-{
-    char piece[512 + 32] = {0};
-    for (uint64_t at = ALIGN_DOWN((uintptr_t)string - NEARBY_BYTES, 512);
-         at < (uintptr_t)string + NEARBY_BYTES; at += 512) {
-        if (!memory_read_safely(piece, at, sizeof piece - 1) && !memory_read_safely(piece, at, 512))
-            continue;
-        for (size_t i = 0; i < 512; i++)
-            if (text_after(piece + i, other))
-                return true;
-    }
-    return false;
-}
 
 static bool is_called_from(uint64_t caller, const char *prefix)
 {
@@ -66,7 +53,7 @@ static NOINLINE char *answer(const struct variable *variable, const char *name, 
          has_other = real_value && *real_value;
     if (!*variable->wanted || !session_alive() ||
         (variable->asker ? !is_called_from(caller, variable->asker)
-                         : !lies_near(name, variable->nearby)) ||
+                         : !function_mentions(caller, variable->texts)) ||
         (text_after(name, "ROCP") && !rocm_has_sdk()))
         return real_value;
     if (is_kokkos && kokkos_has_own_tool()) {
@@ -74,7 +61,8 @@ static NOINLINE char *answer(const struct variable *variable, const char *name, 
         return real_value;
     }
     // Newer versions ask for both, and warn if the old one is set.
-    if (is_kokkos && !text_equal(name, KOKKOS_VARIABLE) && lies_near(name, KOKKOS_VARIABLE))
+    if (is_kokkos && !text_equal(name, KOKKOS_VARIABLE) &&
+        function_mentions(caller, KOKKOS_VARIABLE "\0"))
         return NULL;
     if (has_other && variable->sharing == YIELDS) {
         kymo_source_note("kymo left %s to the tool that it names, and recorded nothing through it",
