@@ -55,7 +55,7 @@ struct error *exporters_chosen(const struct settings *settings, exporter_vec *li
 bool exporter_needs_aligned_clocks(const struct exporter *exporter)
 {
     return exporter_shows_all_views(exporter) || exporter->write == export_perfetto ||
-           exporter->compares_nodes;
+           exporter->write == export_rocpd || exporter->compares_nodes;
 }
 
 struct error *export_request_profile(struct export_request *request, const struct profile **profile)
@@ -84,8 +84,31 @@ struct error *exporter_write(const struct exporter *exporter, struct export_requ
     struct output output;
     TRY(output_open(&output, path, 0666));
     request->out = output.file;
+    request->path = output.temporary_path;
     request->shows_all_views |= exporter_shows_all_views(exporter);
-    return output_close(&output, exporter->write(request));
+    struct error *error = exporter->write(request);
+    request->path = NULL;
+    return output_close(&output, error);
+}
+
+struct error *export_through_path(struct export_request *request,
+                                  struct error *(*write)(struct export_request *request,
+                                                         const char *path))
+{
+    if (request->path)
+        return write(request, request->path);
+    SCOPED_MEMORY char *path = NULL;
+    SCOPED_FD int fd = file_make_temporary(&path);
+    if (fd < 0)
+        return error_errno("cannot create %s", path);
+    struct error *error = write(request, path);
+    unlink(path);
+    char block[64 * KIB];
+    for (ssize_t size; !error && (size = read(fd, block, sizeof block));)
+        error = size < 0 || !fwrite(block, (size_t)size, 1, request->out)
+                    ? error_errno("cannot write the export")
+                    : NULL;
+    return error;
 }
 
 struct error *exporter_append(const struct exporter *exporter, struct export_request *request,

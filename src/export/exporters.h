@@ -8,6 +8,7 @@ struct export_request {
     const struct run *run;
     const struct settings *settings;
     FILE *out;
+    const char *path;        // of the new file behind `out`; NULL if that is a pipe or the like
     uint64_t budget_bytes;   // 0: nothing may be left out. Otherwise `out` must be a regular file
     char *remark;            // the result: what was left out, or NULL. The caller frees it
     struct profile *profile; // NULL until an exporter asks for it
@@ -24,6 +25,7 @@ void export_request_free(struct export_request *request);
     X(perfetto, "trace.pftrace", "a timeline for ui.perfetto.dev")                  \
     X(html, "report.html", "the report for a browser")                              \
     X(sqlite, "run.sqlite", "every view and event, for SQL")                        \
+    X(rocpd, "rocpd.db", "the events, for the tools of AMD's ROCm")                 \
     X(pprof, "profile.pb.gz", "stacks with their CPU and blocked time, for pprof")  \
     X(folded, "stacks.folded", "stacks with their CPU time, for flame graph tools") \
     X(sdlprof, NULL, "the calls on files, as sdlprof logs them")                    \
@@ -59,5 +61,10 @@ MUST_USE struct error *exporter_write(const struct exporter *exporter,
 // The same for a log. A second time in this process replaces what the first one added.
 MUST_USE struct error *exporter_append(const struct exporter *exporter,
                                        struct export_request *request, const char *path);
+
+// For an exporter whose library writes only to a path. It gets that of an empty file.
+MUST_USE struct error *export_through_path(struct export_request *request,
+                                           struct error *(*write)(struct export_request *request,
+                                                                  const char *path));
 
 char *sdlprof_log_path(const struct export_request *request, const char *run_folder);

@@ -1,10 +1,6 @@
 #include "export/sql/database.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "base/escape.h"
-#include "base/files.h"
 #include "export/exporters.h"
 
 void database_execute(struct database *database, const char *sql)
@@ -78,16 +74,25 @@ void database_add_view(struct database *database, const struct view *view)
 
 void database_open(struct database *database, const char *path)
 {
-    database->has_failed = sqlite3_open(path, &database->handle) != SQLITE_OK;
+    // SQLite takes a name that begins with "file:" for a URI. And nobody else has the file yet, so
+    // it goes without locks, which a cluster's file system may lack.
+    SCOPED_MEMORY char *plain = text_format("%s%s", *path && *path != '/' ? "./" : "", path);
+    database->has_failed =
+        sqlite3_open_v2(plain, &database->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
+                        "unix-none") != SQLITE_OK;
     database_execute(
         database, "pragma journal_mode = off; pragma synchronous = off; pragma user_version = 1");
 }
 
 struct error *database_error(const struct database *database)
 {
-    return database->has_failed
-               ? error_new("cannot make the database: %s", sqlite3_errmsg(database->handle))
-               : NULL;
+    if (!database->has_failed)
+        return NULL;
+    int cause = sqlite3_errcode(database->handle) == SQLITE_IOERR
+                    ? sqlite3_system_errno(database->handle)
+                    : 0;
+    return error_new("cannot make the database: %s",
+                     cause ? strerror(cause) : sqlite3_errmsg(database->handle));
 }
 
 void database_close(struct database *database)
@@ -95,27 +100,20 @@ void database_close(struct database *database)
     sqlite3_close(database->handle);
 }
 
-// SQLite writes only to a path of its own.
-struct error *export_sqlite(struct export_request *request)
+static struct error *write_database(struct export_request *request, const char *path)
 {
     SCOPED(database_close) struct database database = {0};
     TRY(export_request_profile(request, &database.profile));
-    SCOPED_MEMORY char *path = NULL;
-    SCOPED_FD int fd = file_make_temporary(&path);
-    if (fd < 0)
-        return error_errno("cannot create %s", path);
     database_open(&database, path);
     database_execute(&database, "begin");
     for (const struct view *view = views; view->name; view++)
         database_add_view(&database, view);
     database_add_events(&database);
     database_execute(&database, "commit");
-    struct error *error = database_error(&database);
-    unlink(path);
-    char block[64 * KIB];
-    for (ssize_t size; !error && (size = read(fd, block, sizeof block));)
-        error = size < 0 || !fwrite(block, (size_t)size, 1, request->out)
-                    ? error_errno("cannot write the database")
-                    : NULL;
-    return error;
+    return database_error(&database);
+}
+
+struct error *export_sqlite(struct export_request *request)
+{
+    return export_through_path(request, write_database);
 }
