@@ -152,6 +152,7 @@ struct control_page {
 #define HOOK_REPORT "report" // replace it, and give it no probes
 #define HOOK_TRY "try"       // replace it; if that cannot be done, nothing is missed
 #define HOOK_LOCATE "locate"
+#define HOOK_HIDDEN "+" // before one of those: the function need not be exported
 
 enum request_kind {
     REQUEST_MODULE_LOADED,     // text: the path, then the names of the functions to hook

@@ -25,6 +25,7 @@ struct hook {
     bool marks_sole_copy;
     bool is_optional;    // others do its job too, so it gets no note if it cannot be placed
     bool is_traced;      // the user asked for probes on it, and this hook stands in for them
+    bool may_be_hidden;  // in a module with code for a GPU, the full symbol table is searched too
     uint8_t until_glibc; // if set, only for 2.N with N below it
     enum waits_for waits_for;
     const char *modules; // prefixes of file names, each ended by a zero; then another zero

@@ -91,7 +91,7 @@ size_t hooks_choose(struct module *module)
             is_there = has_any_prefix(file_name, prefixes = hook->modules);
         if (is_there && is_sought(hook)) {
             module->hooks_asked[i / 64] |= UINT64_C(1) << i % 64;
-            text_bytes += sizeof HOOK_REPLACE + text_length(hook->name) + 1 +
+            text_bytes += sizeof(HOOK_HIDDEN HOOK_REPLACE) + text_length(hook->name) + 1 +
                           text_length(unless_of(hook, module)) + 1;
         }
     }
@@ -100,11 +100,11 @@ size_t hooks_choose(struct module *module)
 
 static const char *use_of(const struct hook *hook)
 {
-    if (!hook->replacement)
-        return HOOK_LOCATE;
-    if (hook->reports && *hook->reports)
-        return HOOK_REPORT;
-    return hook->is_optional ? HOOK_TRY : HOOK_REPLACE;
+    const char *use = !hook->replacement                ? HOOK_HIDDEN HOOK_LOCATE
+                      : hook->reports && *hook->reports ? HOOK_HIDDEN HOOK_REPORT
+                      : hook->is_optional               ? HOOK_HIDDEN HOOK_TRY
+                                                        : HOOK_HIDDEN HOOK_REPLACE;
+    return hook->may_be_hidden ? use : text_after(use, HOOK_HIDDEN);
 }
 
 void hooks_add_to_request(struct module *module)

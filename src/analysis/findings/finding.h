@@ -20,6 +20,7 @@ enum finding_group {
     X(RANK_IMBALANCE, "rank_imbalance", DIAGNOSIS)         \
     X(SERIALIZED_RANKS, "serialized_ranks", DIAGNOSIS)     \
     X(COMMUNICATION, "communication", DIAGNOSIS)           \
+    X(EXPOSED_COMMUNICATION, "exposed_communication", DIAGNOSIS) \
     X(CONTENDED_LOCK, "contended_lock", DIAGNOSIS)         \
     X(STARVED_CONSUMER, "starved_consumer", DIAGNOSIS)     \
     X(THREAD_IMBALANCE, "thread_imbalance", DIAGNOSIS)     \

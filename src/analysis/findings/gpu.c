@@ -35,7 +35,8 @@ static uint64_t open_host_ns(const struct evidence *evidence)
 {
     double ns = (double)evidence->wall_ns;
     VEC_EACH (row, evidence->work.rows)
-        ns -= row->class == CLASS_DEVICE ? row->path_ns : row->path_ns - row->open_ns;
+        ns -= row->class == CLASS_DEVICE || row->class == CLASS_NCCL ? row->path_ns
+                                                                     : row->path_ns - row->open_ns;
     return whole_ns(ns);
 }
 

@@ -20,6 +20,7 @@
     TALLIED(page_faults)    \
     X(starved_consumer)     \
     X(slow_io)              \
+    X(nccl)                 \
     X(gpu)                  \
     X(ranks)                \
     X(threads)              \

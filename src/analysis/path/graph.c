@@ -86,6 +86,7 @@ static void read_tracks(struct feed *feed)
     feed_mpi(feed);
     feed_close(feed);
     feed_link_devices(feed);
+    feed_link_nccl(feed);
     feed_put_in_order(feed);
     feed_find_idle(feed);
     feed_find_holds(feed);

@@ -135,6 +135,14 @@ static inline bool track_has_spans(const struct graph_track *track)
     return track->first_span < track->end_span;
 }
 
+// The part of a kernel of NCCL in which it moves data, and no longer waits for other ranks.
+static inline bool activity_is_of_nccl(const struct wait_graph *graph,
+                                       const struct activity *activity)
+{
+    return activity->kind == WORK_TRANSFER && activity->wait_kind == WAIT_COLLECTIVE &&
+           graph->tracks.items[activity->track].item->kind == TRACK_QUEUE;
+}
+
 // The track's last span that begins at or before that time, or else its first.
 uint32_t graph_span_at(const struct wait_graph *graph, uint32_t track, uint64_t ns);
 

@@ -1,5 +1,6 @@
 // The critical path by the user's function. A library's time counts for the function that called
 // it.
+#include "analysis/nccl/analysis.h"
 #include "analysis/path/critical_path.h"
 #include "analysis/path/delay_costs.h"
 #include "analysis/path/what_if.h"
@@ -51,7 +52,8 @@ struct path_rows {
 static uint32_t scope_of(const struct wait_graph *graph, uint32_t track)
 {
     const struct graph_track *item = &graph->tracks.items[track];
-    return item->part->tracks[item->id].scope;
+    return item->part->tracks[item->item->kind == TRACK_QUEUE ? item->item->parent : item->id]
+        .scope;
 }
 
 static uint32_t row_function(const struct wait_graph *graph, const struct activity *activity)
@@ -62,6 +64,8 @@ static uint32_t row_function(const struct wait_graph *graph, const struct activi
         return others + ROW_READY;
     if (activity->wait_kind == WAIT_START)
         return others + ROW_STARTS;
+    if (activity_is_of_nccl(graph, activity))
+        return track->part->functions[activity->function];
     if (activity->kind == WORK_TRANSFER)
         return track->item->kind == TRACK_QUEUE ? others + ROW_LAUNCHES
                : activity->function             ? track->part->functions[activity->function]
@@ -153,7 +157,8 @@ static void add_work(struct path_rows *all)
         work_sum_add(&sum, i, 0, graph->length_ns);
     work_sum_finish(&sum);
     double threads = (double)count_workers(graph, TRACK_THREAD),
-           queues = (double)count_workers(graph, TRACK_QUEUE);
+           queues = (double)count_workers(graph, TRACK_QUEUE),
+           nccl_devices = (double)MAX(profile_nccl(all->profile)->chosen_devices, 1);
     for (uint32_t i = 1; i < graph->activities.count; i++) {
         const struct activity *activity = &graph->activities.items[i];
         double ns = sum.activity_ns.items[i];
@@ -162,7 +167,8 @@ static void add_work(struct path_rows *all)
         struct path_row *row =
             row_for(all, scope_of(graph, activity->track), row_function(graph, activity));
         row->work_ns += ns;
-        row->mean_ns += !graph->tracks.items[activity->track].is_worker
+        row->mean_ns += activity_is_of_nccl(graph, activity) ? ns / nccl_devices
+                        : !graph->tracks.items[activity->track].is_worker
                             ? ns
                             : ns / (activity->kind == WORK_DEVICE ? queues : threads);
     }

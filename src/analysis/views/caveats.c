@@ -72,13 +72,13 @@ static double coverage_of(const struct view *view, const struct profile *profile
     const struct mpi_analysis *mpi = profile_cached(profile, CACHED_MPI);
     if ((view->make == view_findings || view->make == view_efficiency) && graph && graph->has_order)
         return stretches_coverage(&graph->stretches);
-    bool is_estimated = view->make == view_findings || view->make == view_mpi ||
-                        view->make == view_ranks || view->make == view_gil ||
-                        view->make == view_gc || view->make == view_asyncio ||
-                        view->make == view_gpu ||
-                        (view->make == view_steps && profile_steps(profile)->series.has_gaps) ||
-                        ((view->make == view_traffic || view->make == view_matrix) && mpi &&
-                         mpi->has_estimated_traffic);
+    bool is_estimated =
+        view->make == view_findings || view->make == view_mpi || view->make == view_ranks ||
+        view->make == view_gil || view->make == view_gc || view->make == view_asyncio ||
+        view->make == view_gpu || view->make == view_nccl || view->make == view_collectives ||
+        (view->make == view_steps && profile_steps(profile)->series.has_gaps) ||
+        ((view->make == view_traffic || view->make == view_matrix) && mpi &&
+         mpi->has_estimated_traffic);
     return is_estimated ? excerpt_coverage(profile_excerpt(profile)) : 1;
 }
 
@@ -126,6 +126,7 @@ const char *caveat_switched_off(const struct view *view, const struct profile *p
     const struct settings *recorded = &profile->parts.items->recorded;
     bool is_of_traffic = view->make == view_traffic || view->make == view_matrix,
          is_of_mpi = is_of_traffic || view->make == view_mpi || view->make == view_ranks,
+         is_of_nccl = view->make == view_nccl || view->make == view_collectives,
          is_sampled = view->make == view_lines || view->make == view_waits;
     const struct {
         bool is_off;
@@ -139,6 +140,8 @@ const char *caveat_switched_off(const struct view *view, const struct profile *p
         {view->make == view_locks && recorded->locks == LOCKS_OFF, "with --locks off"},
         {view->make == view_openmp && !recorded->openmp, "with --openmp=false"},
         {view->make == view_gpu && !recorded->gpu, "with --gpu=false"},
+        {is_of_nccl && !recorded->gpu, "with --gpu=false"},
+        {is_of_nccl && recorded->summary_only, "with --summary-only"},
         {view->make == view_heap && !recorded->heap, "without --heap"},
     };
     for (size_t i = 0; i < COUNT_OF(causes); i++)

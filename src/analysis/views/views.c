@@ -23,7 +23,8 @@ struct error *view_find(const char *name, const struct view **view)
 bool view_needs_aligned_clocks(const struct view *view)
 {
     return view->make == view_findings || view->make == view_path || view->make == view_steps ||
-           view->make == view_mpi || view->make == view_ranks || view->make == view_efficiency;
+           view->make == view_mpi || view->make == view_ranks || view->make == view_efficiency ||
+           view->make == view_nccl || view->make == view_collectives;
 }
 
 profile_consumer *view_consumer(const struct view *view)

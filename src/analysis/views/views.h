@@ -31,6 +31,8 @@
     X(metrics, "counters, metrics and bytes by function and region")                  \
     X(heap, "allocations by stack")                                                   \
     X(gpu, "kernels and copies by name, and each device's idle time")                 \
+    X(nccl, "NCCL and RCCL by communicator: bandwidth, late ranks and overlap")       \
+    X(collectives, "each of their collectives, with its number and its late rank")    \
     X(causal, "what speeding up each function or line would gain")                    \
     X(threads, "each thread's life, CPU time and blocked time")                       \
     X(processes, "each process's command, CPU time and memory")                       \

@@ -1,5 +1,6 @@
 #include "analysis/waits/clocks.h"
 
+#include "analysis/nccl/kernels.h"
 #include "analysis/summaries/excerpt.h"
 #include "analysis/waits/mpi_matching.h"
 
@@ -116,6 +117,7 @@ static uint64_t find_corrections(capture_vec *run, size_t most_periods)
     SCOPED(excerpt_free) struct excerpt excerpt;
     excerpt_init(&excerpt, &captures, NULL, READ_BYTES);
     mpi_match(&excerpt.run, (struct match_sink){.order = take_order, .context = work});
+    nccl_tell_order(&excerpt.run, take_order, work);
     uint64_t largest_ns = 0;
     for (size_t s = 0, latency = 0; s < work->period_count; s++) {
         struct period *period = &work->periods[s];
@@ -151,7 +153,7 @@ void clocks_align(capture_vec *run)
 {
     size_t with_ranks = 0;
     VEC_EACH (capture, *run)
-        with_ranks += capture_has_ranks(capture);
+        with_ranks += capture_has_ranks(capture) || capture_has_nccl(capture);
     if (with_ranks < 2)
         return;
     if (find_corrections(run, MAX_PERIODS) > ROUGH_NS) {

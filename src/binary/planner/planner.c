@@ -6,6 +6,7 @@
 #include "binary/elf/debug_file.h"
 #include "binary/elf/elf_dynamic.h"
 #include "binary/planner/functions.h"
+#include "binary/planner/hidden_hooks.h"
 #include "binary/planner/scope_sources.h"
 #include "binary/symbols/linespec.h"
 #include "binary/symbols/text_users.h"
@@ -61,13 +62,14 @@ static void find_by_text(const struct planning *planning, size_t first, uint64_t
     VEC_FREE(users);
 }
 
-static uint64_t *find_exported_hooks(const struct plan_request *request)
+static uint64_t *find_named_hooks(const struct plan_request *request)
 {
     SCOPED_MEMORY const char **names = NEW_ARRAY(const char *, request->hook_count);
     uint64_t *addresses = NEW_ARRAY(uint64_t, request->hook_count);
     for (size_t i = 0; i < request->hook_count; i++)
         names[i] = request->hooks[i].name;
     elf_find_exports(request->module.image, names, request->hook_count, addresses);
+    hooks_find_hidden(request->module.image, request->hooks, request->hook_count, addresses);
     return addresses;
 }
 
@@ -231,7 +233,7 @@ void planner_plan(const struct plan_request *request, struct module_plan *result
                                 .choices = {.scan = &planning.scan,
                                             .settings = settings,
                                             .module_name = request->module.name}};
-    SCOPED_MEMORY uint64_t *hook_addresses = find_exported_hooks(request);
+    SCOPED_MEMORY uint64_t *hook_addresses = find_named_hooks(request);
     if (probing || needs_whole_map(request))
         code_map_read(&planning.map, image, &debug);
     else

@@ -8,7 +8,7 @@ struct hook_request {
     const char *name;
     bool replace; // otherwise it is only located
     bool reports; // the hook records each call, so the function gets no probes
-    bool is_optional;
+    bool is_optional, may_be_hidden;
 };
 
 // What became of one function, for listings.

@@ -34,5 +34,6 @@ static inline void copy_cells(struct table *to, const struct table *from,
 
 void summary_print_path(const struct summary *summary);
 void summary_print_sources(const struct summary *summary);
+void summary_print_nccl(const struct summary *summary);
 void summary_print_causal(const struct summary *summary);
 void summary_print_python_lines(const struct summary *summary);

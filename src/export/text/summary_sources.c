@@ -187,6 +187,7 @@ void summary_print_sources(const struct summary *summary)
     print_excerpt(summary, summary->profile->settings->thread.count ? "GPU, of all threads" : "GPU",
                   &gpu, NULL, 0, RANK_ROWS, "total_ns calls mean_ns bytes_per_s kind name");
     print_idle_devices(summary);
+    summary_print_nccl(summary);
     view_openmp(summary->profile, &regions);
     print_excerpt(summary, tally_title(&title, summary, "OpenMP regions"), &regions, "total_ns",
                   notable_ns, OTHER_ROWS,

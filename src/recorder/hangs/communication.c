@@ -74,8 +74,9 @@ static const char *group_name(const struct reading *reading, const struct wire_g
             ? text_copy(group->name ? "the default group" : "MPI_COMM_WORLD")
         : group->name
             ? text_format("group %s", name_of(reading, group->name))
-            : text_format("communicator %" PRIu64,
-                          (group->flags & GROUP_IS_CHANNEL ? group->parent : group->id) >> 40);
+            : text_format(
+                  "communicator %" PRIu64,
+                  communicator_name(group->flags & GROUP_IS_CHANNEL ? group->parent : group->id));
     return snapshot_text(reading->snapshot, group->size ? name : "");
 }
 

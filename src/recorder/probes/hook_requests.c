@@ -4,6 +4,7 @@
 #include "bare/hook_name.h"
 #include "bare/text.h"
 #include "binary/elf/elf_dynamic.h"
+#include "binary/planner/hidden_hooks.h"
 #include "capture/facts.h"
 #include "wire/session.h"
 
@@ -15,6 +16,8 @@ hook_request_vec hook_requests_read(struct bytes text, const struct elf_image *i
     for (struct cursor in = cursor_over(text); cursor_left(&in);) {
         const char *use = cursor_string(&in), *name = cursor_string(&in),
                    *unless = cursor_string(&in);
+        bool may_be_hidden = text_after(use, HOOK_HIDDEN);
+        use = may_be_hidden ? text_after(use, HOOK_HIDDEN) : use;
         if (*unless && !text_equal(unless, last_unless)) {
             elf_find_exports(image, &unless, 1, &unless_address);
             last_unless = unless;
@@ -22,7 +25,8 @@ hook_request_vec hook_requests_read(struct bytes text, const struct elf_image *i
         VEC_PUSH(hooks, {.name = *unless && unless_address ? "" : name,
                          .replace = !text_equal(use, HOOK_LOCATE),
                          .reports = text_equal(use, HOOK_REPORT),
-                         .is_optional = text_equal(use, HOOK_TRY)});
+                         .is_optional = text_equal(use, HOOK_TRY),
+                         .may_be_hidden = may_be_hidden});
     }
     return hooks;
 }
@@ -35,6 +39,7 @@ bool hook_requests_find_any(const hook_request_vec *hooks, const struct elf_imag
                                                             hook->name)));
     SCOPED_MEMORY uint64_t *addresses = NEW_ARRAY(uint64_t, names.count);
     elf_find_exports(image, (const char *const *)names.items, names.count, addresses);
+    hooks_find_hidden(image, hooks->items, hooks->count, addresses);
     bool found = false;
     for (size_t i = 0; i < names.count; i++) {
         found |= addresses[i] != 0;

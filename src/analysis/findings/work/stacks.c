@@ -126,6 +126,9 @@ struct work_row stack_reader_row(struct stack_reader *reader, const struct activ
     } else if (activity->kind == WORK_DEVICE) {
         row.class = CLASS_DEVICE;
         row.place = (struct user_place){.function = row.call};
+    } else if (activity_is_of_nccl(work->graph, activity)) {
+        row.class = CLASS_NCCL;
+        row.place.function = row.place.function ? row.place.function : row.call;
     } else if (activity->kind == WORK_BLOCKED) {
         row.class = class_of_blocking(activity->wait_kind, row.class,
                                       work->workers[activity->track].rank_process &&

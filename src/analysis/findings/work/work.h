@@ -14,6 +14,7 @@ enum work_class {
     CLASS_SLEEP, // also on a peer outside the job
     CLASS_IO,
     CLASS_MPI,     // moving data, and not waiting for a partner
+    CLASS_NCCL,    // the same, in a device's kernel
     CLASS_RUNTIME, // starting, waking and synchronizing threads
     CLASS_STARTUP,
     CLASS_READY, // without a core

@@ -98,6 +98,7 @@ void feed_close(struct feed *feed);
 // In place of all later steps.
 void feed_single_thread(struct feed *feed, uint32_t track);
 void feed_link_devices(struct feed *feed);
+void feed_link_nccl(struct feed *feed);
 // Afterwards each track's intervals are in order, do not overlap, and lie within its life.
 void feed_put_in_order(struct feed *feed);
 void feed_find_idle(struct feed *feed);
