@@ -60,7 +60,7 @@ struct futex_call {
     X(stack_walked,                                                                               \
       (struct thread * thread, struct unwind_target * target, struct mixed_stack * stack))        \
     /* A callback mixes in what its frames would be, cheaply. */                                  \
-    X(stack_position, (struct thread * thread, uint64_t * position))                              \
+    X(stack_position, (struct thread * thread, bool is_whole, uint64_t *position))                \
     /* Just before a region or a traced call begins or ends. */                                   \
     X(slice_boundary, (struct thread * thread))                                                   \
     /* After span_push and span_pop. */                                                           \

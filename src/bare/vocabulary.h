@@ -36,6 +36,9 @@ enum tally_kind {
     TALLY_HIDDEN,   // a function, or a stack of one frame, that one thread's folded stacks had
     TALLY_UCX,      // name: a function. subject: its peer, or 0
     TALLY_UCX_PEER, // subject: a peer. name: what it is called; none if it is this process
+    // name: a device. subject: enum memory_kind. Its values and stack are like the heap's
+    TALLY_DEVICE_MEMORY,
+    TALLY_UNIFIED, // the same key: what became of managed memory
     TALLY_KINDS,
 };
 
@@ -53,6 +56,16 @@ enum {
     HEAP_LIVE_BYTES,
     HEAP_PEAK_BYTES,
     HEAP_IS_SAMPLED
+};
+enum memory_kind { MEMORY_DEVICE, MEMORY_PINNED, MEMORY_MANAGED, MEMORY_MAPPED, MEMORY_KINDS };
+// The last is in nanoseconds. The others are bytes, or faults.
+enum unified_kind {
+    UNIFIED_TO_DEVICE,
+    UNIFIED_TO_HOST,
+    UNIFIED_BETWEEN_DEVICES,
+    UNIFIED_DEVICE_FAULTS,
+    UNIFIED_HOST_FAULTS,
+    UNIFIED_TIME,
 };
 // These times are nanoseconds everywhere. The recorder adds the last: the time of those faults that
 // did not raise the process's peak, and so only fetched what it had given back.
@@ -133,6 +146,15 @@ static inline bool path_is_storage(const char *path)
 // What a device does; and a range of the program's that may overlap others.
 enum operation_kind { OPERATION_KERNEL, OPERATION_COPY, OPERATION_RANGE, OPERATION_KINDS };
 
+enum operation_flags {
+    OPERATION_PAGEABLE = 1, // a copy's memory on the host is; or else, if that is known:
+    OPERATION_PINNED = 2,
+    OPERATION_BLOCKS = 4, // the call that launched it waited for it
+    OPERATION_OF_GRAPH = 8,
+};
+
+// A key of an operation. Another, ARG_SITE, is the stack that launched it, or of a wait for it.
+#define ARG_FLAGS "flags"
 #define ARG_BYTES "bytes"
 // Of a kernel: how many groups it has, and the size of each.
 #define ARG_SHAPE "grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z"
@@ -140,6 +162,9 @@ enum operation_kind { OPERATION_KERNEL, OPERATION_COPY, OPERATION_RANGE, OPERATI
 #define COPY_TO_HOST "device to host"
 #define COPY_ON_DEVICE "device to device"
 #define COPY_ON_HOST "host to host"
+#define MIGRATION_TO_DEVICE "migration to device"
+#define MIGRATION_TO_HOST "migration to host"
+#define MIGRATION_BETWEEN_DEVICES "migration between devices"
 
 #define SOURCE_MARKER "marker"
 #define SOURCE_IO "io"

@@ -79,7 +79,9 @@ enum process_ending {
     /* the cores that a thread or process is bound to, such as 0-3,8 */ \
     F(STRING, cpus) \
     /* the status is that of the exit, or the signal's number */ \
-    F(NUMBER, ending) F(NUMBER, status)
+    F(NUMBER, ending) F(NUMBER, status) \
+    /* of a queue's device, the same in all processes of a node; none if that is not known */ \
+    F(STRING, device_id)
 
 #define COUNTER_FIELDS(F) \
     F(TRACK, track) F(STRING, name) F(STRING, unit) \
@@ -152,11 +154,13 @@ enum process_ending {
     F(EXPERIMENT, experiment) F(FUNCTION, point) F(NUMBER, is_latency) F(NUMBER, leads) \
     F(NUMBER, count) F(NUMBER, time_ns)
 
-// The operations of one name on one queue. Their delays are from launch to start, where known.
+// The operations of one name on one queue that one stack launched. Their delays are from launch to
+// start, where known.
 #define WORK_FIELDS(F) \
     F(TRACK, track) F(FUNCTION, function) F(NUMBER, kind) \
     F(NUMBER, count) F(NUMBER, total_ns) F(NUMBER, min_ns) F(NUMBER, max_ns) \
-    F(DOUBLE, squared_deviations) F(NUMBER, bytes) F(NUMBER, delayed_count) F(NUMBER, delay_ns)
+    F(DOUBLE, squared_deviations) F(NUMBER, bytes) F(NUMBER, delayed_count) F(NUMBER, delay_ns) \
+    F(STACK, stack) F(NUMBER, flags)
 
 // One track's waits of one kind at one stack, that one track ended; see capture/wait.h.
 #define WAITING_FIELDS(F) \

@@ -1,5 +1,6 @@
 // Work that a device has done. It is reported late, so it carries its own times.
 #pragma once
+#include "capture/catalog.h"
 #include "capture/event.h"
 
 struct operation {
@@ -35,4 +36,27 @@ static inline struct operation operation_read(const struct event *event)
     operation.launcher = cursor_varint(&in);
     operation.arguments = cursor_bytes(&in, cursor_left(&in));
     return operation;
+}
+
+struct operation_details {
+    uint32_t stack; // that launched it, or 0
+    uint32_t flags; // enum operation_flags
+    uint64_t bytes;
+};
+
+static inline struct operation_details operation_details(const struct catalog *catalog,
+                                                         const struct operation *operation)
+{
+    struct operation_details details = {0};
+    struct argument argument;
+    for (struct cursor in = cursor_over(operation->arguments); argument_read(&in, &argument);) {
+        const char *key = argument.type == ARGUMENT_KEY ? catalog_text(catalog, argument.name) : "";
+        if (argument.type == ARGUMENT_AMOUNT)
+            details.bytes += argument.value;
+        else if (text_equal(key, ARG_SITE) && argument.value < stack_count(catalog))
+            details.stack = (uint32_t)argument.value;
+        else if (text_equal(key, ARG_FLAGS))
+            details.flags = (uint8_t)argument.value;
+    }
+    return details;
 }

@@ -87,6 +87,8 @@
       "how often the delay and the duration follow each other; 0 is for ever") \
     X(SWITCH, start_stopped, "start-stopped", "", FOR_RECORDING, "false", "", \
       "record nothing until the program calls kymo_start()") \
+    X(SWITCH, profiler_api, "profiler-api", "", FOR_RECORDING, "false", "", \
+      "let cudaProfilerStart, roctxProfilerPause, MPI_Pcontrol and their kind start and stop recording") \
     X(SWITCH, instrument, "instrument", "", FOR_RECORDING | COMMON, "false", "", \
       "trace every call of the executable's functions") \
     X(PATTERNS, function_include, "function-include", "I", FOR_SELECTING | COMMON, "", "REGEX", \

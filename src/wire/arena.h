@@ -31,6 +31,7 @@ enum failure {
     FAILURE_MPI_UNKNOWN,          // an MPI of neither family
     FAILURE_PYTHON,               // an interpreter that cannot be traced
     FAILURE_DEVICE_DROPPED,       // a vendor's tracer had no room for records
+    FAILURE_DEVICE_UNTIMED,       // it reported work without times
     FAILURE_THREAD_WITHOUT_CLOCK, // a sandbox took it away
     FAILURE_CHILD_SHARES_TLS,
     FAILURE_NO_MEMORY, // for a name, a total, a block or a source's own tables

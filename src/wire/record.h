@@ -249,10 +249,9 @@ struct record_operation {
     uint64_t id, launch_ticks;
     int64_t delay_ns;
     uint64_t duration_ns;
-    arena_ref api, device, queue;
-    uint32_t kind;
+    arena_ref api, device, device_id, queue, site;
+    uint32_t kind, flags;
     int32_t launcher_tid;
-    uint32_t unused[3];
 };
 
 struct record_thread {

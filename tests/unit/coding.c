@@ -56,7 +56,7 @@ TEST(only_references_are_cleared_in_an_item_of_nonsense)
     tally.track = 1;
     tally_add(&catalog, tally);
     catalog_settle(&catalog);
-    track.parent = track.name = track.command = track.api = track.cpus = 0;
+    track.parent = track.name = track.command = track.api = track.cpus = track.device_id = 0;
     tally.function = tally.name = tally.subject = tally.stack = 0;
     assert_memory_equal(track_at(&catalog, 1), &track, sizeof track);
     assert_memory_equal(tally_at(&catalog, 1), &tally, sizeof tally);

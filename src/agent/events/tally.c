@@ -118,7 +118,7 @@ static struct wire_tally *or_nowhere(struct wire_tally *tally)
     return tally ? tally : &nowhere;
 }
 
-static struct wire_tally *tally_find(struct tally_key key, const uint64_t *addresses)
+struct wire_tally *tally_find(struct tally_key key, const uint64_t *addresses)
 {
     // These others are bounded by their names.
     if (!key.frame_count && key.kind != TALLY_LOCK)

@@ -13,7 +13,11 @@ struct wire_tally *tally_for_site(enum tally_kind kind, arena_ref name, uint64_t
 struct wire_tally *tally_for_stack(struct thread *thread, enum tally_kind kind, arena_ref name,
                                    uint64_t subject);
 
-// The same, but walks are rate-limited. In between, it gives the call site's last stack.
+// `addresses` are those of a walk, or of another tally.
+struct wire_tally *tally_find(struct tally_key key, const uint64_t *addresses);
+
+// The same as tally_for_stack, but walks are rate-limited. In between, it gives the call site's
+// last stack.
 struct wire_tally *tally_for_likely_stack(struct thread *thread, enum tally_kind kind,
                                           arena_ref name, uint64_t subject, uint64_t return_address,
                                           uint64_t now_ticks);

@@ -3,6 +3,7 @@
 #include "agent/events/lane.h"
 #include "agent/notifiers.h"
 #include "agent/patching/modules.h"
+#include "bare/hash.h"
 #include "unwind/mixed_stack.h"
 #include "unwind/unwind.h"
 
@@ -86,7 +87,6 @@ static uint32_t walk(const struct stack_event *event, struct mixed_stack *stack)
     NOTIFY(stack_walked, event->thread, &target.base, stack);
     modules_release();
     mixed_stack_add_labels(stack, &event->thread->labels);
-    mixed_stack_join(stack);
     return (stack->is_complete ? 0 : STACK_CUT) | (result.in_probe ? STACK_IN_PROBE : 0);
 }
 
@@ -102,7 +102,13 @@ struct walked_stack stack_walk(const struct stack_event *event)
         stack.words[stack.count++] = event->innermost;
     }
     uint32_t flags = event->registers ? walk(event, &stack) : STACK_KERNEL;
-    return (struct walked_stack){.addresses = stack.words, .count = stack.count, .flags = flags};
+    size_t native_count = stack.count;
+    mixed_stack_join(&stack);
+    return (struct walked_stack){.addresses = stack.words,
+                                 .count = stack.count,
+                                 .flags = flags,
+                                 .stack_pointers = stack.stack_pointers,
+                                 .native_count = native_count};
 }
 
 uint64_t stack_position(struct thread *thread)
@@ -110,7 +116,16 @@ uint64_t stack_position(struct thread *thread)
     const struct stack_labels *labels = &thread->labels;
     uint64_t position =
         labels->count ? labels->labels[MIN(labels->count, MAX_STACK_LABELS) - 1].word : 0;
-    NOTIFY(stack_position, thread, &position);
+    NOTIFY(stack_position, thread, false, &position);
+    return position;
+}
+
+uint64_t stack_whole_position(struct thread *thread)
+{
+    uint64_t position = 0;
+    for (size_t i = 0; i < MIN(thread->labels.count, MAX_STACK_LABELS); i++)
+        position = hash_word(position + thread->labels.labels[i].word);
+    NOTIFY(stack_position, thread, true, &position);
     return position;
 }
 

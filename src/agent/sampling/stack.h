@@ -17,6 +17,8 @@ struct walked_stack {
     const uint64_t *addresses; // or named frames; until the thread's next walk
     size_t count;
     uint32_t flags;
+    const uint64_t *stack_pointers; // of the native frames alone
+    size_t native_count;
 };
 
 // Call these only on the private stack. stack_record walks and appends a struct stack_event.
@@ -27,5 +29,7 @@ void stack_record(void *argument);
 // On any stack. Differs between calls that native code makes from one place, but with other named
 // frames above it; 0 if there are none.
 uint64_t stack_position(struct thread *thread);
+// The same, but of all named frames instead of the innermost few.
+uint64_t stack_whole_position(struct thread *thread);
 
 void stack_forget_rules(void);

@@ -37,6 +37,9 @@ enum finding_group {
     X(IDLE_GPU, "idle_gpu", DIAGNOSIS)                     \
     X(LAUNCH_BOUND, "launch_bound", DIAGNOSIS)             \
     X(COPY_BOUND, "copy_bound", DIAGNOSIS)                 \
+    X(PAGEABLE_COPY, "pageable_copy", DIAGNOSIS)           \
+    X(SYNCHRONOUS_COPY, "synchronous_copy", DIAGNOSIS)     \
+    X(NEEDLESS_SYNC, "needless_sync", DIAGNOSIS)           \
     X(GROWING_MEMORY, "growing_memory", DIAGNOSIS)         \
     X(PAGE_FAULTS, "page_faults", DIAGNOSIS)               \
     X(GIL_CONTENTION, "gil_contention", DIAGNOSIS)         \

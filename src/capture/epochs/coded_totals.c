@@ -7,7 +7,8 @@
 #define RARE_ROW(F) F(track) F(function) F(calls) F(total_ns) F(self_ns)
 #define WEIGHT_ROW(F) F(track) F(node) F(stack) F(samples) F(cpu_ns) F(blocked_ns) F(cut_samples)
 #define AMOUNT_ROW(F) F(track) F(node) F(stack) F(name) F(total)
-#define WORK_ROW(F) F(track) F(function) F(kind) F(bytes) F(delayed_count) F(delay_ns)
+#define WORK_ROW(F) \
+    F(track) F(function) F(kind) F(stack) F(flags) F(bytes) F(delayed_count) F(delay_ns)
 #define WAITING_ROW(F) F(track) F(stack) F(kind) F(waker) F(count) F(waited_ns) F(unfinished_ns)
 #define COUNTER_ROW(F) F(counter) F(track) F(count)
 #define COUNTER_DOUBLES(F) F(min) F(max) F(weighted_sum) F(weight)
@@ -127,8 +128,8 @@ void totals_decode(struct totals *totals, const struct catalog *catalog, struct 
         WORK_ROW(GET_FIELD);
         get_durations(in, &row->durations);
         row->first = get_first(in, &before);
-        require(in,
-                row->track < tracks && row->function < functions && row->kind < OPERATION_KINDS);
+        require(in, row->track < tracks && row->function < functions &&
+                        row->kind < OPERATION_KINDS && row->stack < stacks);
     }
     GET_EACH (totals->waits) {
         WAITING_ROW(GET_FIELD);

@@ -18,7 +18,8 @@ struct values {
 
 bool tally_value_adds_up(const struct tally_item *tally, size_t value)
 {
-    return tally->kind != TALLY_HEAP || value < HEAP_LIVE_BYTES;
+    return (tally->kind != TALLY_HEAP && tally->kind != TALLY_DEVICE_MEMORY) ||
+           value < HEAP_LIVE_BYTES;
 }
 
 bool file_value_adds_up(size_t value)

@@ -165,14 +165,18 @@ static void add_operation(struct accumulator *sums, const struct event *event)
     struct operation operation = operation_read(event);
     if (!in_range(sums, operation.start_ns))
         return;
-    struct work_total *work =
-        totals_work(&sums->totals, event->track, event->id, (uint32_t)operation.kind, event->ns);
+    struct operation_details details = operation_details(sums->catalog, &operation);
+    struct work_total *work = totals_work(&sums->totals,
+                                          &(struct work_total){.track = event->track,
+                                                               .function = event->id,
+                                                               .kind = (uint32_t)operation.kind,
+                                                               .stack = details.stack,
+                                                               .flags = details.flags},
+                                          event->ns);
     durations_add(&work->durations, operation.duration_ns);
     work->delayed_count += operation.id != 0;
     work->delay_ns += operation.delay_ns;
-    struct argument argument;
-    for (struct cursor in = cursor_over(operation.arguments); argument_read(&in, &argument);)
-        work->bytes += argument.type == ARGUMENT_AMOUNT ? argument.value : 0;
+    work->bytes += details.bytes;
 }
 
 static uint32_t innermost_node(struct accumulator *sums, uint32_t track)

@@ -97,11 +97,17 @@ struct amount_total *totals_amount(struct totals *totals, struct amount_total pl
                 .first = FIRST_USE(amounts, ns)});
 }
 
-struct work_total *totals_work(struct totals *totals, uint32_t track, uint32_t function,
-                               uint32_t kind, uint64_t ns)
+struct work_total *totals_work(struct totals *totals, const struct work_total *place, uint64_t ns)
 {
-    return ROW(works, key_pair(track, function * OPERATION_KINDS + kind),
-               {.track = track, .function = function, .kind = kind, .first = FIRST_USE(works, ns)});
+    return ROW(works,
+               hash_word(key_pair(place->track, place->function * OPERATION_KINDS + place->kind)) ^
+                   hash_word(hash_word(key_pair(place->stack, place->flags))),
+               {.track = place->track,
+                .function = place->function,
+                .kind = place->kind,
+                .stack = place->stack,
+                .flags = place->flags,
+                .first = FIRST_USE(works, ns)});
 }
 
 struct waiting_total *totals_waiting(struct totals *totals, const struct waiting_total *place,
@@ -192,7 +198,7 @@ void totals_add(struct totals *into, const struct totals *other)
     }
     VEC_EACH (work, other->works) {
         size_t before = into->works.count;
-        struct work_total *sum = totals_work(into, work->track, work->function, work->kind, 0);
+        struct work_total *sum = totals_work(into, work, 0);
         keep_earlier(&sum->first, &work->first, into->works.count > before);
         durations_merge(&sum->durations, &work->durations);
         sum->bytes += work->bytes;

@@ -42,9 +42,10 @@ struct amount_total {
     struct first_use first;
 };
 
-// The operations of one name on one queue. Their delays are from launch to start, where known.
+// The operations of one name on one queue that one stack launched. Their delays are from launch to
+// start, where known.
 struct work_total {
-    uint32_t track, function, kind;
+    uint32_t track, function, kind, stack, flags;
     struct durations durations;
     uint64_t bytes, delayed_count, delay_ns;
     struct first_use first;
@@ -93,8 +94,7 @@ struct rare_total *totals_rare(struct totals *totals, uint32_t track, uint32_t f
 struct weight_total *totals_weight(struct totals *totals, uint32_t track, uint32_t node,
                                    uint32_t stack, uint64_t ns);
 struct amount_total *totals_amount(struct totals *totals, struct amount_total place, uint64_t ns);
-struct work_total *totals_work(struct totals *totals, uint32_t track, uint32_t function,
-                               uint32_t kind, uint64_t ns);
+struct work_total *totals_work(struct totals *totals, const struct work_total *place, uint64_t ns);
 struct waiting_total *totals_waiting(struct totals *totals, const struct waiting_total *place,
                                      uint64_t ns);
 struct counter_total *totals_counter(struct totals *totals, uint32_t counter, uint32_t track);

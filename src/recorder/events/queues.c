@@ -21,7 +21,9 @@ struct stream *queue_stream(struct sink *out, struct wire_names *names, struct p
                                .command = name_id(names, process, operation->device, USE_STRING),
                                .pid = (uint64_t)process->pid,
                                .start_ns = process->start_ns,
-                               .api = name_id(names, process, operation->api, USE_STRING)};
+                               .api = name_id(names, process, operation->api, USE_STRING),
+                               .device_id =
+                                   name_id(names, process, operation->device_id, USE_STRING)};
     stream = stream_open(track_add(out->catalog, track));
     map_put(streams, key, (uintptr_t)stream);
     return stream;

@@ -124,6 +124,15 @@ static void hide_secret_arguments(struct records *records, struct event *event)
     event->arguments = buffer_bytes(&records->arguments);
 }
 
+static void append_key(struct records *records, const char *name, uint64_t value)
+{
+    if (value)
+        argument_write(&records->arguments,
+                       &(struct argument){.name = catalog_string(records->out->catalog, name),
+                                          .type = ARGUMENT_KEY,
+                                          .value = value});
+}
+
 static bool take_operation(struct records *records, struct process *process, struct bytes payload,
                            struct event *event)
 {
@@ -144,6 +153,9 @@ static bool take_operation(struct records *records, struct process *process, str
                             .delay_ns = header.id ? (uint64_t)header.delay_ns : 0,
                             .launcher = queue_launcher(process, header.launcher_tid)},
         event->ns);
+    append_key(records, ARG_SITE,
+               header.site ? tallies_stack(records->tallies, process, header.site) : 0);
+    append_key(records, ARG_FLAGS, header.flags);
     event->arguments = append_arguments(
         records, process,
         (struct bytes){payload.data + sizeof header, payload.size - sizeof header});

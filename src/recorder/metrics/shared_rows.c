@@ -2,7 +2,8 @@
 
 static bool is_greatest(enum tally_kind kind, unsigned index)
 {
-    return kind == TALLY_HEAP && (index == HEAP_PEAK_BYTES || index == HEAP_IS_SAMPLED);
+    return (kind == TALLY_HEAP || kind == TALLY_DEVICE_MEMORY) &&
+           (index == HEAP_PEAK_BYTES || index == HEAP_IS_SAMPLED);
 }
 
 void shared_row_add(struct added_values *added, uint64_t tally, enum tally_kind kind,

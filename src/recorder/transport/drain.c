@@ -38,6 +38,8 @@ static const struct {
     [FAILURE_NO_MEMORY] = {true, "events were dropped: kymo had no memory left for them inside the "
                                  "program (see ulimit -v)"},
     [FAILURE_DEVICE_DROPPED] = {true, "the GPU vendor's tracer dropped some kernels or copies"},
+    [FAILURE_DEVICE_UNTIMED] = {true, "some kernels or copies are missing: the GPU vendor's tracer "
+                                      "gave no times for them, as it does for unfinished work"},
     [FAILURE_PYTHON] = {false, "Python calls were not traced: it takes CPython 3.8 or newer, with "
                                "a free sys.monitoring tool id"},
 };

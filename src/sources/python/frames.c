@@ -14,6 +14,7 @@
 #define OPEN_PAGES 16 // a walk leaves a page and comes back to it only for generators
 // Tells apart the callers of a library's function, through the layers of a file object.
 #define FRAMES_IN_POSITION 8
+#define FRAMES_IN_WHOLE_POSITION 512
 #define THREAD_STATE_BYTES 360 // as far as its outermost cframe
 
 static uint64_t pages_with_frames[4096];
@@ -103,14 +104,14 @@ static void insert_frames(struct thread *thread, struct unwind_target *target,
 ON(stack_walked, insert_frames, &agent.options.python_frames);
 
 // Native code is at the same place and depth for many different lines of Python.
-static void add_position(struct thread *thread, uint64_t *position)
+static void add_position_of(struct thread *thread, struct inserted_frame *frames, size_t capacity,
+                            uint64_t *position)
 {
     const struct python_layout *layout = python_layout_for_stacks();
     uint64_t thread_state = layout ? python_thread_state() : 0;
     if (!thread_state)
         return;
-    struct inserted_frame frames[FRAMES_IN_POSITION];
-    struct mixed_stack stack = {.inserted = frames, .capacity = COUNT_OF(frames)};
+    struct mixed_stack stack = {.inserted = frames, .capacity = capacity};
     struct own_memory memory;
     modules_acquire();
     own_memory_begin(&memory, thread, cpu_stack_pointer());
@@ -120,5 +121,21 @@ static void add_position(struct thread *thread, uint64_t *position)
     modules_release();
     for (size_t i = 0; i < stack.inserted_count; i++)
         *position = hash_word(*position + frames[i].word);
+}
+
+// By itself, since other callers may be on a small stack.
+static NOINLINE void add_whole_position(struct thread *thread, uint64_t *position)
+{
+    struct inserted_frame frames[FRAMES_IN_WHOLE_POSITION];
+    add_position_of(thread, frames, COUNT_OF(frames), position);
+}
+
+static void add_position(struct thread *thread, bool is_whole, uint64_t *position)
+{
+    struct inserted_frame frames[FRAMES_IN_POSITION];
+    if (is_whole)
+        add_whole_position(thread, position);
+    else
+        add_position_of(thread, frames, COUNT_OF(frames), position);
 }
 ON(stack_position, add_position, &agent.options.python_frames);

@@ -1,5 +1,6 @@
 // The agent's side of kymo/user.h.
 #include "agent/events/annotations.h"
+#include "agent/events/recording.h"
 #include "agent/events/spans.h"
 #include "agent/patching/module_image.h"
 #include "agent/state.h"
@@ -183,16 +184,7 @@ static void user_link(uint64_t id, int is_end)
 
 static void user_set_recording(int on, int whole_process)
 {
-    struct thread *thread = thread_current();
-    if (!thread)
-        return;
-    notify_slice_boundary(thread);
-    *(whole_process ? &agent.stopped : &thread->stopped) = !on;
-    notify_slice_boundary(thread);
-    if (whole_process)
-        STORE(arena_header(&agent.session->arena)->stopped_since_ticks, on ? 0 : ticks_now());
-    record_emit(thread, RECORD_SWITCH, (on ? SWITCH_ON : 0) | (whole_process ? SWITCH_PROCESS : 0),
-                NULL, 0);
+    recording_switch(on, whole_process);
 }
 
 __attribute__((visibility("default"))) const struct kymo_api kymo_api = {

@@ -1,202 +1,301 @@
 #include "sources/gpu/tool/streams.h"
 
-#include <string.h>
-
 #include "bare/hash.h"
+#include "sources/gpu/tool/launches.h"
+#include "sources/gpu/tool/memory.h"
+#include "sources/gpu/tool/queues.h"
 #include "sources/gpu/tool/signatures.h"
 
 // A library calls the runtime, and that the driver: real calls nest three deep.
 #define MAX_DEPTH 8
 // A flush is slow, but a crash loses what the vendor's library still holds.
 #define FLUSH_PERIOD_NS (200 * NS_PER_MS)
-// For the launches whose work has not been reported. Only the pages that are used cost memory.
-#define CORRELATION_SLOTS (UINT64_C(1) << 18)
-#define CONFIGURATION_STREAM_OFFSET 32
 
-struct open_call {
-    struct source_call call;
-    const char *api;
-    unsigned effects;
-    uint64_t stream, event;
-    struct correlated *correlated;
-};
+// These are the same in CUDA and HIP.
+enum { STREAM_LEGACY = 1, STREAM_PER_THREAD = 2 };
+enum { STREAM_IS_NON_BLOCKING = 1, COPY_WITHIN_DEVICES = 3 };
 
-struct correlated {
-    uint64_t correlation, dependency;
+#define AWAITS (AWAITS_STREAM | AWAITS_DEVICE | AWAITS_EVENT)
+#define USES_STREAM \
+    (LAUNCHES | AWAITS_STREAM | RECORDS_EVENT | ORDERS_STREAM | BEGINS_CAPTURE | ENDS_CAPTURE)
+#define HAS(effects, effect) (((effects) & (effect)) == (effect))
+
+// The outermost call with effects. The calls inside it only carry it out.
+struct acting_call {
+    unsigned depth, effects;
+    const struct stream_api *api;
+    enum memory_kind memory;
+    bool is_per_thread;
+    struct call_values values;
+    struct pending_launch *pending;
     struct launch launch;
-    enum { UNREPORTED, EXPECTED, REPORTED } state;
-    struct correlated *outer; // that of the launching call
 };
 
-static __thread struct {
-    bool hides;
+static __thread struct thread_calls {
+    bool hides, is_told_context;
     unsigned depth;
-    unsigned acting_depth; // of the outermost call with effects; the inner ones only carry it out
-    struct launch launch;
-    struct open_call calls[MAX_DEPTH];
-} own;
-
-static struct correlated correlations[CORRELATION_SLOTS];
-static bool has_launched, has_reported;
-
-static const struct signature *signature_cached(const char *name)
-{
-    static __thread struct {
+    uint64_t serial, context;
+    const struct device *device;
+    struct acting_call acting;
+    struct source_call calls[MAX_DEPTH];
+    struct recent_name {
         const char *name;
         const struct signature *signature;
+        bool is_per_thread;
     } recent[128];
-    size_t slot = hash_word((uintptr_t)name) % COUNT_OF(recent);
-    if (recent[slot].name != name)
-        recent[slot].signature = signature_of(recent[slot].name = name);
-    return recent[slot].signature;
+} thread_calls;
+
+static bool has_launched, graphs_are_thinned;
+
+void stream_use_context(uint64_t context, const struct device *device)
+{
+    struct thread_calls *own = &thread_calls;
+    own->is_told_context = true;
+    own->context = context;
+    own->device = device;
 }
 
-static uint64_t take_value(const char *arguments, size_t *offset, size_t size)
+// The acting call's queue. A default stream has no handle of its own.
+static uint64_t queue_of(struct thread_calls *own)
 {
-    uint64_t value = 0;
-    *offset = ALIGN_UP(*offset, size) + size;
-    memcpy(&value, arguments + *offset - size, size);
-    return value;
-}
-
-static void read_arguments(const struct stream_api *api, const struct signature *signature,
-                           const char *arguments, struct open_call *call,
-                           struct few_arguments *list)
-{
-    static const char *const shape[] = {ARG_SHAPE};
-    size_t offset = 0;
-    for (const char *const *parameter = signature->parameters; *parameter; parameter++) {
-        char type = **parameter;
-        const char *name = *parameter + 1;
-        for (size_t i = 0; type == 'd' && i < 3; i++)
-            ADD(list, shape[(*name == 'g' ? 0 : 3) + i], ARGUMENT_UINT,
-                take_value(arguments, &offset, 4));
-        uint64_t value = type == 'd' ? 0 : take_value(arguments, &offset, type == 'i' ? 4 : 8);
-        offset += type == 'P' && api->copies_targets ? 8 : 0;
-        if (type == 'c' && value)
-            value = take_value((const char *)value, &(size_t){CONFIGURATION_STREAM_OFFSET}, 8);
-        if (type == 's' || type == 'c')
-            ADD(list, "stream", ARGUMENT_POINTER, call->stream = value);
-        else if (type == 'e')
-            ADD(list, "event", ARGUMENT_POINTER, call->event = value);
-        else if (type == 'b')
-            ADD(list, ARG_BYTES, ARGUMENT_AMOUNT, value);
-        else if (*name && type != 'd')
-            ADD(list, name, type == 'p' ? ARGUMENT_POINTER : ARGUMENT_INT,
-                type == 'i' ? (uint64_t)(int32_t)value : value);
+    static uint64_t threads;
+    const struct acting_call *call = &own->acting;
+    uint64_t stream = call->values.stream;
+    enum queue_order order = QUEUE_INDEPENDENT;
+    if (!call->values.is_complete) {
+        stream = hash_word(hash_word(own->context) - 1);
+    } else if (stream == STREAM_PER_THREAD || (!stream && call->is_per_thread)) {
+        own->serial = own->serial ? own->serial : FETCH_ADD(threads, 1) + 1;
+        stream = hash_word(hash_word(own->context) + STREAM_LEGACY + own->serial);
+        order = QUEUE_BLOCKING;
+    } else if (stream <= STREAM_LEGACY) {
+        stream = hash_word(hash_word(own->context) + STREAM_LEGACY);
+        order = QUEUE_LEGACY;
     }
+    queue_describe(stream, own->context, order, false);
+    return stream;
+}
+
+static bool is_on_device(enum memory_kind kind)
+{
+    return kind == MEMORY_DEVICE || kind == MEMORY_MAPPED;
+}
+
+// A copy within the devices' memory does not hold up the host, whatever its name.
+static void describe_copy(struct acting_call *call, struct pending_launch *launch)
+{
+    const struct call_values *values = &call->values;
+    enum memory_kind to = values->to ? memory_kind_at(values->to) : MEMORY_DEVICE,
+                     from = values->from ? memory_kind_at(values->from) : MEMORY_DEVICE;
+    launch->to_is_pageable = to == MEMORY_KINDS;
+    launch->from_is_pageable = from == MEMORY_KINDS;
+    if (!values->stream && (values->to || values->from) &&
+        (values->copy_kind == COPY_WITHIN_DEVICES || (is_on_device(to) && is_on_device(from))))
+        call->effects &= ~(unsigned)AWAITS_STREAM;
+    launch->flags |= call->effects & AWAITS_STREAM ? OPERATION_BLOCKS : 0;
+}
+
+// A graph's handle stands, as an event's does, for a number: its kernels plus one, or 0.
+static uint32_t kernels_of_launch(const struct acting_call *call)
+{
+    if (!HAS(call->effects, LAUNCHES_GRAPH))
+        return HAS(call->effects, LAUNCHES_KERNEL);
+    uint64_t known = event_work(call->values.object);
+    // HIP's older tracers may have one record for all of a graph's kernels.
+    uint64_t most = LOAD(graphs_are_thinned) ? 0 : call->api->copies_targets ? 1 : UINT16_MAX;
+    return known > UINT32_MAX ? 0 : (uint32_t)MIN(known ? known - 1 : 1, most);
+}
+
+static struct source_call begin_acting(struct thread_calls *own, const char *name,
+                                       struct few_arguments *list, uint64_t correlation)
+{
+    struct acting_call *call = &own->acting;
+    if (call->effects & LAUNCHES &&
+        queue_capture(queue_of(own), HAS(call->effects, LAUNCHES_KERNEL))) {
+        ADD(list, "captured", ARGUMENT_BOOL, true);
+        call->effects = 0;
+    }
+    // Before the call ends, another thread may be given the same address.
+    if (call->effects & FREES && call->values.object)
+        memory_freed(call->values.object, call->values.bytes);
+    // The stack is taken first, so that its time is not that of the call.
+    bool has_site = call->effects & (LAUNCHES | AWAITS) && kymo_source_is_recording();
+    source_tally site = has_site ? kymo_source_site(call->values.object) : 0;
+    if (!(call->effects & LAUNCHES)) {
+        if (site)
+            ADD(list, ARG_SITE, ARGUMENT_SITE, (arena_ref)site);
+        return kymo_source_begin(call->api->category, name, true, ARGUMENTS(list));
+    }
+    struct pending_launch pending = {
+        .correlation = correlation,
+        .flags = HAS(call->effects, LAUNCHES_GRAPH) ? OPERATION_OF_GRAPH : 0};
+    if (call->values.to || call->values.from)
+        describe_copy(call, &pending);
+    uint64_t id = work_new_id();
+    ADD(list, call->api->name, ARGUMENT_SUBMITS, id);
+    struct source_call slice = kymo_source_begin(call->api->category, name, true, ARGUMENTS(list));
+    pending.launch = call->launch = (struct launch){.id = slice.name ? id : 0,
+                                                    .ticks = slice.start_ticks,
+                                                    .ns = host_now_ns(),
+                                                    .site = site,
+                                                    .tid = slice.tid};
+    pending.dependency = queue_take_dependency(queue_of(own));
+    call->pending = launch_begin(&pending);
+    return slice;
 }
 
 void stream_call_begin(const struct stream_api *api, const char *name, const void *arguments,
                        uint64_t correlation)
 {
-    if (own.hides || own.depth++ >= MAX_DEPTH)
+    struct thread_calls *own = &thread_calls;
+    if (own->hides || own->depth++ >= MAX_DEPTH)
         return;
-    const struct signature *signature = signature_cached(name);
-    struct open_call *call = &own.calls[own.depth - 1];
-    *call =
-        (struct open_call){.api = api->name, .effects = own.acting_depth ? 0 : signature->effects};
+    struct source_call *slice = &own->calls[own->depth - 1];
+    struct acting_call *acting = &own->acting;
     struct few_arguments list;
     list.count = 0;
-    if (arguments && !own.acting_depth)
-        read_arguments(api, signature, arguments, call, &list);
-    if (call->effects)
-        own.acting_depth = own.depth;
-    uint64_t id = call->effects & LAUNCHES ? work_new_id() : 0;
-    if (id)
-        ADD(&list, api->name, ARGUMENT_SUBMITS, id);
-    call->call = kymo_source_begin(api->category, name, call->effects, ARGUMENTS(&list));
-    if (id)
-        own.launch = (struct launch){.id = call->call.name ? id : 0,
-                                     .ticks = call->call.start_ticks,
-                                     .ns = host_now_ns(),
-                                     .tid = call->call.tid};
-    // The work may carry the number of any call inside the launch.
-    struct correlated *slot = &correlations[correlation % CORRELATION_SLOTS];
-    if (!own.launch.ticks || (!id && slot->correlation == correlation))
+    if (acting->depth) {
+        *slice = kymo_source_begin(api->category, name, false, ARGUMENTS(&list));
+        if (acting->pending)
+            launch_begin(&(struct pending_launch){
+                .correlation = correlation, .launch = acting->launch, .outer = acting->pending});
         return;
-    *slot = (struct correlated){.correlation = 0,
-                                .dependency = id ? queue_take_dependency(call->stream) : 0,
-                                .launch = own.launch,
-                                .state = UNREPORTED,
-                                .outer = id ? slot : own.calls[own.acting_depth - 1].correlated};
-    STORE(slot->correlation, correlation);
-    call->correlated = slot;
+    }
+    struct recent_name *recent = &own->recent[hash_word((uintptr_t)name) % COUNT_OF(own->recent)];
+    if (recent->name != name)
+        recent->signature = signature_of(recent->name = name, &recent->is_per_thread);
+    const struct signature *signature = recent->signature;
+    struct call_values values = signature_read(signature, arguments, api->copies_targets, &list);
+    if (!signature->effects) {
+        *slice = kymo_source_begin(api->category, name, false, ARGUMENTS(&list));
+        return;
+    }
+    *acting = (struct acting_call){.depth = own->depth,
+                                   .effects = signature->effects,
+                                   .api = api,
+                                   .memory = signature->memory,
+                                   .is_per_thread = recent->is_per_thread,
+                                   .values = values};
+    *slice = begin_acting(own, name, &list, correlation);
 }
 
-static void finish_launch(const struct open_call *call, const int *status)
+// Without a status, only a device that has reported before is expected to again.
+static void finish_launch(const struct acting_call *call, uint64_t queue, bool has_status)
 {
-    if (!own.launch.id || (status && *status))
-        return;
     STORE(has_launched, true);
-    queue_add_work(call->stream, own.launch.id);
-    // Without a status, only a device that has reported before is expected to again.
-    __typeof__(call->correlated->state) state = UNREPORTED;
-    if ((call->effects & LAUNCHES_KERNEL) == LAUNCHES_KERNEL && (status || has_reported) &&
-        COMPARE_SWAP(call->correlated->state, state, EXPECTED))
-        kymo_source_expect(1);
+    if (!call->launch.id)
+        return;
+    queue_add_work(queue, call->launch.id);
+    if (has_status || launches_were_reported())
+        launch_expect(call->pending, kernels_of_launch(call));
 }
 
-// Gives whether the call has waited for the device.
-static bool end_call(const int *status)
+static void follow_streams(struct thread_calls *own, unsigned effects, bool has_status,
+                           struct argument_list *list)
 {
-    if (own.hides || !own.depth || own.depth-- > MAX_DEPTH)
-        return false;
-    const struct open_call *call = &own.calls[own.depth];
-    unsigned effects = status && *status ? 0 : call->effects;
+    const struct acting_call *call = &own->acting;
+    const struct call_values *values = &call->values;
+    const char *api = call->api->name;
+    uint64_t queue = effects & USES_STREAM ? queue_of(own) : 0;
+    if (effects & LAUNCHES)
+        finish_launch(call, queue, has_status);
+    if (effects & AWAITS_STREAM)
+        queue_take_work(queue, api, list);
+    if (effects & AWAITS_DEVICE)
+        context_take_work(own->context, api, list);
+    if (effects & AWAITS_EVENT && event_work(values->event))
+        ADD(list, api, ARGUMENT_AWAITS, event_work(values->event));
+    if (effects & RECORDS_EVENT && values->event)
+        queue_record_event(queue, values->event);
+    if (effects & ORDERS_STREAM)
+        queue_await_event(queue, values->event);
+    if (effects & CREATES_STREAM && values->result)
+        queue_describe(*values->result, own->context,
+                       values->number & STREAM_IS_NON_BLOCKING ? QUEUE_INDEPENDENT : QUEUE_BLOCKING,
+                       true);
+    if (effects & DESTROYS_STREAM)
+        queue_forget(values->stream);
+    if (effects & BEGINS_CAPTURE)
+        queue_begin_capture(queue);
+    if (effects & SETS_DEVICE && values->is_complete && !own->is_told_context)
+        own->context = values->number;
+}
+
+// A capture that has failed is over too.
+static void follow_graphs(struct thread_calls *own, unsigned effects)
+{
+    const struct call_values *values = &own->acting.values;
+    uint64_t kernels = own->acting.effects & ENDS_CAPTURE ? queue_end_capture(queue_of(own)) : 0;
+    if (effects & ENDS_CAPTURE && values->result)
+        event_set_work(*values->result, kernels + 1);
+    if (effects & INSTANTIATES_GRAPH && values->result)
+        event_set_work(*values->result, event_work(values->object));
+    if (effects & ADDS_KERNEL)
+        event_set_work(values->object, MAX(event_work(values->object), 1) + 1);
+    if (effects & DESTROYS_GRAPH)
+        event_set_work(values->object, 0);
+    if (effects & THINS_GRAPH)
+        STORE(graphs_are_thinned, true);
+}
+
+static void follow_allocation(struct thread_calls *own)
+{
+    const struct acting_call *call = &own->acting;
+    const struct call_values *values = &call->values;
+    uint64_t address = values->result ? *values->result : values->object;
+    if (!address)
+        return;
+    uint64_t bytes = values->pitch ? *values->pitch * values->rows : values->bytes;
+    const struct device *device = own->device;
+    if (!own->is_told_context && call->api->device_numbered) {
+        own->hides = true;
+        device = call->api->device_numbered((int)own->context);
+        own->hides = false;
+    }
+    memory_allocated(call->memory, device, address, bytes, bytes);
+}
+
+// Gives the effects that the call has had.
+static unsigned end_call(struct thread_calls *own, const int *status)
+{
+    if (own->hides || !own->depth || own->depth-- > MAX_DEPTH)
+        return 0;
+    struct acting_call *acting = &own->acting;
+    bool is_acting = acting->depth == own->depth + 1, has_failed = status && *status;
+    unsigned effects = is_acting && !has_failed ? acting->effects : 0;
     struct argument_list list;
     list.count = 0;
-    if (status && *status)
+    if (has_failed)
         ADD(&list, "error", ARGUMENT_INT, *status);
-    if (call->effects & LAUNCHES)
-        finish_launch(call, status);
-    if (effects & (AWAITS_STREAM | AWAITS_DEVICE))
-        queue_take_work(effects & AWAITS_DEVICE ? EVERY_QUEUE : call->stream, call->api, &list);
-    if (effects & AWAITS_EVENT && event_work(call->event))
-        ADD(&list, call->api, ARGUMENT_AWAITS, event_work(call->event));
-    if (effects & RECORDS_EVENT)
-        event_set_work(call->event, queue_last_work(call->stream));
-    if (effects & ORDERS_STREAM)
-        queue_set_dependency(call->stream, event_work(call->event));
-    if (effects & DESTROYS_STREAM)
-        queue_forget(call->stream);
-    if (call->effects) {
-        own.acting_depth = 0;
-        own.launch = (struct launch){0};
+    if (is_acting) {
+        follow_streams(own, effects, status, &list);
+        follow_graphs(own, effects);
     }
-    kymo_source_end(call->call, ARGUMENTS(&list));
-    return effects & (AWAITS_STREAM | AWAITS_DEVICE | AWAITS_EVENT);
+    kymo_source_end(own->calls[own->depth], ARGUMENTS(&list));
+    if (effects & ALLOCATES)
+        follow_allocation(own);
+    if (is_acting)
+        *acting = (struct acting_call){0};
+    return effects;
 }
 
 void stream_call_end(const int *status, void (*flush)(void), void (*finish)(void))
 {
     static uint64_t flushed_ns;
     static bool will_finish;
-    bool has_waited = end_call(status);
+    unsigned effects = end_call(&thread_calls, status);
+    if (effects & (STARTS_PROFILER | STOPS_PROFILER))
+        kymo_source_request_recording(effects & STARTS_PROFILER);
     // Only now is the runtime's own exit handler there, which ours must come before.
     if (LOAD(has_launched) && !LOAD(will_finish) && !EXCHANGE(will_finish, true))
         at_own_exit(finish);
-    if (flush && has_waited && host_now_ns() > LOAD(flushed_ns) + FLUSH_PERIOD_NS) {
+    if (flush && effects & AWAITS && host_now_ns() > LOAD(flushed_ns) + FLUSH_PERIOD_NS) {
         STORE(flushed_ns, host_now_ns());
         flush();
     }
 }
 
-void stream_report(struct source_operation operation, uint64_t correlation, uint64_t start_ns,
-                   struct few_arguments *arguments)
-{
-    struct correlated *slot = &correlations[correlation % CORRELATION_SLOTS];
-    bool is_known = correlation && LOAD(slot->correlation) == correlation;
-    STORE(has_reported, true);
-    uint64_t dependency = is_known ? EXCHANGE(slot->outer->dependency, 0) : 0;
-    if (dependency)
-        ADD(arguments, operation.api, ARGUMENT_AWAITS, dependency);
-    if (is_known && EXCHANGE(slot->outer->state, REPORTED) == EXPECTED)
-        kymo_source_expect(-1);
-    operation_report(operation, is_known ? &slot->launch : NULL, start_ns, ARGUMENTS(arguments));
-}
-
 void streams_hide_calls(bool hides)
 {
-    own.hides = hides;
+    thread_calls.hides = hides;
 }

@@ -1,12 +1,9 @@
-// What all GPU back ends share: which work each call launches, and which it waits for.
-//
-// A launch gets an id that is unique across processes. A queue remembers the ids that nobody has
-// waited for yet; an event stands for the work before it.
+// What all GPU back ends share: launches, each with an id that is unique across processes, and the
+// reports of their work.
 #pragma once
 #include "agent/api/device_api.h"
 
 #define MAX_AWAITED 1024u
-#define EVERY_QUEUE UINT64_MAX
 
 struct argument_list {
     size_t count;
@@ -29,24 +26,12 @@ struct few_arguments {
 struct launch {
     uint64_t id; // 0 if it is not recorded
     uint64_t ticks, ns;
+    source_tally site;
     int32_t tid;
 };
 
 uint64_t host_now_ns(void);
 uint64_t work_new_id(void);
-
-void queue_add_work(uint64_t queue, uint64_t id);
-// 0 if it has had none.
-uint64_t queue_last_work(uint64_t queue);
-// Moves what is still open on it to the arguments of a call that has waited.
-void queue_take_work(uint64_t queue, const char *api, struct argument_list *awaited);
-// Work that its next launch depends on.
-void queue_set_dependency(uint64_t queue, uint64_t id);
-uint64_t queue_take_dependency(uint64_t queue);
-void queue_forget(uint64_t queue);
-
-void event_set_work(uint64_t event, uint64_t id);
-uint64_t event_work(uint64_t event);
 
 // `start_ns` is by the host's clock. No operation begins before its launch.
 void operation_report(struct source_operation operation, const struct launch *launch,

@@ -1,6 +1,6 @@
 // The little of OpenCL that the layer needs. Every argument is an integer or a pointer.
 #pragma once
-#include "sources/gpu/tool/work.h"
+#include "sources/gpu/tool/queues.h"
 #include "sources/opencl/tool/functions.h"
 
 #define API_NAME "opencl"

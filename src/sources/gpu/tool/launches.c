@@ -1,0 +1,98 @@
+#include "sources/gpu/tool/launches.h"
+
+#include "sources/gpu/tool/streams.h"
+
+// Only the pages that are used cost memory.
+#define CORRELATION_SLOTS (UINT64_C(1) << 18)
+
+static struct pending_launch slots[CORRELATION_SLOTS];
+// Records that are due for launches whose slots others have taken.
+static int64_t orphans;
+static int64_t all_due;
+static bool has_reported;
+
+static void expect(int change)
+{
+    FETCH_ADD(all_due, change);
+    kymo_source_expect(change);
+}
+
+uint64_t streams_work_due(void)
+{
+    int64_t due = LOAD(all_due);
+    return (uint64_t)MAX(due, 0);
+}
+
+struct pending_launch *launch_begin(const struct pending_launch *launch)
+{
+    struct pending_launch *slot = &slots[launch->correlation % CORRELATION_SLOTS], made = *launch;
+    if (launch->outer && slot->correlation == launch->correlation)
+        return slot;
+    int32_t due = EXCHANGE(slot->due, 0);
+    if (due > 0)
+        FETCH_ADD(orphans, due);
+    made.correlation = 0;
+    made.outer = launch->outer ? launch->outer : slot;
+    *slot = made;
+    STORE(slot->correlation, launch->correlation);
+    return slot;
+}
+
+void launch_expect(struct pending_launch *launch, uint32_t records)
+{
+    int32_t due = records ? FETCH_ADD(launch->due, (int32_t)records) + (int32_t)records : 0;
+    if (due > 0)
+        expect(due);
+}
+
+bool launches_were_reported(void)
+{
+    return LOAD(has_reported);
+}
+
+// Gives the launch, or NULL if it is not known.
+static struct pending_launch *settle(uint64_t correlation, bool may_be_due)
+{
+    struct pending_launch *slot = &slots[correlation % CORRELATION_SLOTS];
+    bool is_known = correlation && LOAD(slot->correlation) == correlation &&
+                    slot->outer->launch.ticks == slot->launch.ticks;
+    STORE(has_reported, true);
+    if (may_be_due && (is_known ? FETCH_ADD(slot->outer->due, -1) > 0
+                                : LOAD(orphans) > 0 && FETCH_ADD(orphans, -1) > 0))
+        expect(-1);
+    return is_known ? slot->outer : NULL;
+}
+
+void stream_report(struct source_operation operation, uint64_t correlation, uint64_t start_ns,
+                   struct few_arguments *arguments)
+{
+    struct pending_launch *pending = settle(correlation, operation.kind == OPERATION_KERNEL);
+    if (!pending) {
+        operation_report(operation, NULL, start_ns, ARGUMENTS(arguments));
+        return;
+    }
+    uint64_t dependency = EXCHANGE(pending->dependency, 0);
+    if (dependency)
+        ADD(arguments, operation.api, ARGUMENT_AWAITS, dependency);
+    operation.flags |= pending->flags;
+    if (!(operation.flags & OPERATION_PINNED) && operation.kind == OPERATION_COPY &&
+        ((pending->from_is_pageable && text_equal(operation.name, COPY_TO_DEVICE)) ||
+         (pending->to_is_pageable && text_equal(operation.name, COPY_TO_HOST))))
+        operation.flags |= OPERATION_PAGEABLE;
+    operation_report(operation, &pending->launch, start_ns, ARGUMENTS(arguments));
+}
+
+void stream_report_untimed(uint64_t correlation)
+{
+    const struct pending_launch *pending = settle(correlation, true);
+    if (!pending || pending->launch.id)
+        kymo_source_lose(FAILURE_DEVICE_UNTIMED, 1);
+}
+
+// Whose they were is not known, but they must not be counted again as never reported.
+void stream_report_dropped(uint64_t count)
+{
+    kymo_source_lose(FAILURE_DEVICE_DROPPED, count);
+    uint64_t due = streams_work_due();
+    expect(-(int)MIN(MIN(count, due), INT32_MAX));
+}
