@@ -1,10 +1,10 @@
-# What stands in for Omnitrace, and for its renamed form. The second's files are made from the first's.
+# What stands in for Omnitrace, and for its successor. The second's files are made from the first's.
 
 set(commands_folder libexec/kymo/omnitrace)
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/${commands_folder})
 file(GLOB omnitrace_files RELATIVE ${CMAKE_SOURCE_DIR} CONFIGURE_DEPENDS include/omnitrace/*.h src/sources/omnitrace/*)
 
-function(stand_in_for product symbol package soversion)
+function(stand_in_for product symbol package soversion version)
     string(TOUPPER ${symbol} macro)
     foreach(file IN LISTS omnitrace_files)
         file(READ ${file} text)
@@ -47,14 +47,24 @@ function(stand_in_for product symbol package soversion)
     provide(packaging/setup-env.sh.in share/${package}/setup-env.sh)
     provide(packaging/modulefile.in share/modulefiles/${package}/kymo)
     provide(packaging/omnitrace-config.cmake.in lib/cmake/${package}/${package}-config.cmake)
-    write_basic_package_version_file(lib/cmake/${package}/${package}-config-version.cmake VERSION ${soversion}.0
+    write_basic_package_version_file(lib/cmake/${package}/${package}-config-version.cmake VERSION ${version}
                                      COMPATIBILITY AnyNewerVersion)
     install(FILES ${CMAKE_BINARY_DIR}/lib/cmake/${package}/${package}-config-version.cmake DESTINATION lib/cmake/${package})
     install(DIRECTORY ${CMAKE_BINARY_DIR}/include/${package} DESTINATION include)
 endfunction()
 
-stand_in_for(omnitrace omnitrace omnitrace 1.12)
-stand_in_for(rocprof-sys rocprofsys rocprofiler-systems 0.1)
-file(CREATE_LINK ../../../bin/kymo ${CMAKE_BINARY_DIR}/${commands_folder}/omnitrace SYMBOLIC)
+stand_in_for(omnitrace omnitrace omnitrace 1.12 1.12.0)
+stand_in_for(rocprof-sys rocprofsys rocprofiler-systems 0.1 1.9.0)
+foreach(command omnitrace rocprof-sys-attach rocsys)
+    file(CREATE_LINK ../../../bin/kymo ${CMAKE_BINARY_DIR}/${commands_folder}/${command} SYMBOLIC)
+endforeach()
+# The names that programs built for the successor's versions from 1.0 on ask for.
+foreach(link user.so.1:user dl.so.1:dl causal-api.so:user)
+    string(REPLACE ":" ";" link ${link})
+    list(GET link 0 name)
+    list(GET link 1 library)
+    file(CREATE_LINK librocprof-sys-${library}.so.0.1 ${CMAKE_BINARY_DIR}/lib/librocprof-sys-${name} SYMBOLIC)
+    install(FILES ${CMAKE_BINARY_DIR}/lib/librocprof-sys-${name} DESTINATION lib)
+endforeach()
 install(DIRECTORY ${CMAKE_BINARY_DIR}/${commands_folder} DESTINATION libexec/kymo)
 provide(packaging/perfetto.cfg share/perfetto.cfg)

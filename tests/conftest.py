@@ -10,7 +10,7 @@ from browser import shared_browser
 from gpu import STAND_INS, cuda_toolkit
 from harness import PROGRAMS, ROOT, Kymo, execute, lacking, need
 from mpi import FAMILIES, Mpi
-from omni import Omnitrace
+from omni import Omnitrace, Successor
 
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
 
@@ -107,6 +107,11 @@ def browser():
 @pytest.fixture
 def omni(kymo):
     return Omnitrace(kymo)
+
+
+@pytest.fixture
+def successor(kymo):
+    return Successor(kymo)
 
 
 @pytest.fixture

@@ -2,7 +2,10 @@
 
 import json
 import os
+import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 from harness import Rows, Run, execute
@@ -70,3 +73,31 @@ def label_of(row):
 
 def names_in(folder):
     return {str(Path(top, name).relative_to(folder)) for top, _, names in os.walk(folder) for name in names}
+
+
+class Successor(Omnitrace):
+    """The commands of ROCm Systems Profiler."""
+
+    def run(self, *command, plain=True, env=None, status=0, **settings):
+        given = {**({"time_output": "off", "use_pid": "off", "output_path": "out"} if plain else {}), **settings}
+        variables = {f"ROCPROFSYS_{name.upper()}": str(value) for name, value in given.items()}
+        shutil.rmtree(self.out, ignore_errors=True)
+        return super().run(*command, status=status, plain=False, env={**variables, **(env or {})})
+
+    def __call__(self, tool, *arguments, **options):
+        return self.run(f"rocprof-sys-{tool}", *arguments, **options)
+
+    def written(self):
+        return names_in(self.out) - {"capture.kymo", "metadata.json", "functions.json"}
+
+    def query(self, text, database="rocpd.db"):
+        with closing(sqlite3.connect(f"file:{self.out / database}?mode=ro", uri=True)) as connection:
+            return connection.execute(text).fetchall()
+
+    def column(self, text, **options):
+        return [row[0] for row in self.query(text, **options)]
+
+    def settings(self):
+        """Those of the last run."""
+        found = self.json("metadata.json")["rocprofiler-systems"]["metadata"]["settings"]
+        return {name.removeprefix("ROCPROFSYS_"): setting["value"] for name, setting in found.items()}

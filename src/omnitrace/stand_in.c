@@ -1,6 +1,7 @@
 #include "omnitrace/stand_in.h"
 
 #include "base/files.h"
+#include "omnitrace/cli/commands/rocsys.h"
 #include "omnitrace/cli/config.h"
 #include "omnitrace/cli/record.h"
 #include "omnitrace/export/timemory.h"
@@ -14,7 +15,7 @@ static const struct omni_product *product_named(const char *name)
 {
     for (const struct omni_product *product = omni_products;
          product < omni_products + COUNT_OF(omni_products); product++)
-        if (text_after(name, product->name))
+        if (text_after(name, product->name) || (product->is_successor && text_equal(name, ROCSYS)))
             return product;
     return NULL;
 }
@@ -34,12 +35,15 @@ struct error *stand_in_dispatch(char **arguments, int *status)
     const char *name = text_base_name(*arguments);
     SCOPED(omni_invocation_free) struct omni_invocation invocation;
     omni_invocation_begin(&invocation, product_named(name));
-    invocation.tool = name + strlen(invocation.settings.product->name);
     invocation.arguments = arguments + 1;
-    if (!*invocation.tool)
+    const char *suffix = text_after(name, invocation.settings.product->name);
+    if (!suffix)
+        TRY(rocsys_choose_tool(&invocation));
+    else if (!*suffix)
         omni_warn(&invocation, "%s is now called %s-instrument", name, name);
-    invocation.tool = *invocation.tool ? invocation.tool + 1 : "instrument";
-    for (size_t i = 0; i < COUNT_OF(tools); i++) {
+    if (suffix)
+        invocation.tool = *suffix ? suffix + 1 : "instrument";
+    for (size_t i = 0; invocation.tool && i < COUNT_OF(tools); i++) {
         if (!text_equal(invocation.tool, tools[i].suffix) &&
             !(tools[i].run == omni_command_python && text_after(invocation.tool, PYTHON_TOOL "-")))
             continue;
@@ -47,7 +51,7 @@ struct error *stand_in_dispatch(char **arguments, int *status)
         *status = invocation.status;
         return NULL;
     }
-    return error_usage("kymo does not stand in for %s", name);
+    return invocation.tool ? error_usage("kymo does not stand in for %s", name) : NULL;
 }
 
 static const struct omni_product *product_that_marked(const char *built_in)

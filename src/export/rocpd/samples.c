@@ -77,8 +77,11 @@ static void take_sample(void *context, const struct event *event)
     if (start_ns >= end_ns || !filter_cut(samples->writer->filter, &start_ns, &end_ns))
         return;
     frames_of_stack(catalog, event->id, &samples->functions);
-    VEC_EACH (function, samples->functions)
-        *function = (uint32_t)frame_at(catalog, *function)->function;
+    size_t kept = 0;
+    VEC_EACH (frame, samples->functions)
+        if (!samples->skips_inlined || !frame_at(catalog, *frame)->inlined_into)
+            samples->functions.items[kept++] = (uint32_t)frame_at(catalog, *frame)->function;
+    samples->functions.count = kept;
     if (event->kind == EVENT_BLOCKED)
         VEC_PUSH(samples->functions, 0);
 

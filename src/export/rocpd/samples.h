@@ -9,6 +9,7 @@ struct rocpd_samples {
     struct wait_order order;
     id_vec functions;
     text_vec descriptions; // of sampled functions, as JSON
+    bool skips_inlined;
 };
 
 // For the writer's present capture. It may not move until it has ended.

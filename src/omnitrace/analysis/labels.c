@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/files.h"
+#include "omnitrace/settings/domains.h"
 
 #define ALWAYS OMNI_ENABLED
 #define NO_LIST OMNI_KEYS
@@ -22,6 +23,8 @@ static const struct {
     {SOURCE_MPI, "MPI_Init", "mpi", ALWAYS, NO_LIST, NO_LIST},
     {SOURCE_MPI, "MPI_Finalize", "mpi", ALWAYS, NO_LIST, NO_LIST},
     {SOURCE_MPI, "", "mpi", OMNI_USE_MPIP, OMNI_MPIP_PERMIT_LIST, OMNI_MPIP_REJECT_LIST},
+    {SOURCE_UCX, "", "ucx", OMNI_USE_UCX, NO_LIST, NO_LIST},
+    {SOURCE_SHMEM, "", "shmem", OMNI_USE_OPENSHMEM, NO_LIST, NO_LIST},
     {SOURCE_OPENMP, "", "ompt", OMNI_USE_OMPT, NO_LIST, NO_LIST},
     // Without USE_KOKKOSP there are none, unless the user has named the library as Kokkos's tool.
     {"kokkos", "", "kokkos", ALWAYS, NO_LIST, NO_LIST},
@@ -44,13 +47,89 @@ static const char *const constructs[][2] = {
     {"omp taskgroup", "ompt_sync_region_taskgroup"}, {"omp reduction", "ompt_sync_region_reduction"},
     {"omp task", "ompt_task_schedule"}, {"omp flush", "ompt_flush"}, {"omp cancel", "ompt_cancel"},
 };
+
+// The successor's names for those. Again the first whose prefix matches decides.
+static const char *const newer_constructs[][2] = {
+    {"ompt_parallel", "omp_parallel"}, {"ompt_work", "omp_work"}, {"ompt_master", "omp_masked"},
+    {"ompt_sync_region_reduction", "omp_reduction"}, {"ompt_sync_region", "omp_sync_region"},
+    {"ompt_task_schedule", "omp_task_schedule"}, {"ompt_flush", "omp_flush"}, {"ompt_cancel", "omp_cancel"},
+};
+
+static const char *const newer_categories[][2] = {
+    {"rocm_hip", "rocm_hip_api"}, {"rocm_hsa", "rocm_hsa_api"}, {"rocm_roctx", "rocm_marker_api"},
+    {"rccl", "rocm_rccl_api"}, {"ompt", "rocm_ompt_api"}, {"device_busy", "device_busy_gfx"},
+};
 // clang-format on
+
+const char *omni_newer_category(const char *category)
+{
+    for (size_t i = 0; i < COUNT_OF(newer_categories); i++)
+        if (text_equal(category, newer_categories[i][0]))
+            return newer_categories[i][1];
+    return category;
+}
+
+const char *omni_newer_label(const char *category, const char *label)
+{
+    for (size_t i = 0; text_equal(category, "ompt") && i < COUNT_OF(newer_constructs); i++)
+        if (text_after(label, newer_constructs[i][0]))
+            return newer_constructs[i][1];
+    return label;
+}
+
+static bool is_on_by_either_name(const struct omni_settings *settings, const char *one,
+                                 const char *other)
+{
+    bool enables = *omni_text(settings, OMNI_ENABLE_CATEGORIES);
+    const char *list =
+        omni_text(settings, enables ? OMNI_ENABLE_CATEGORIES : OMNI_DISABLE_CATEGORIES);
+    return enables == (omni_list_has(list, one) || omni_list_has(list, other));
+}
 
 bool omni_category_is_on(const struct omni_settings *settings, const char *category)
 {
-    const char *enabled = omni_text(settings, OMNI_ENABLE_CATEGORIES);
-    return *enabled ? omni_list_has(enabled, category)
-                    : !omni_list_has(omni_text(settings, OMNI_DISABLE_CATEGORIES), category);
+    // The successor has two categories for this one. omni_operation_is_on tells them apart.
+    if (text_equal(category, "device_hip"))
+        return is_on_by_either_name(settings, category, "rocm_kernel_dispatch") ||
+               is_on_by_either_name(settings, category, "rocm_memory_copy");
+    return is_on_by_either_name(settings, category, omni_newer_category(category));
+}
+
+bool omni_operation_is_on(const struct omni_settings *settings, uint64_t kind, const char *name)
+{
+    bool is_copy = kind == OPERATION_COPY;
+    if (kind == OPERATION_RANGE)
+        return true;
+    SCOPED_MEMORY char *operation = text_format("MEMORY_COPY_%s", name);
+    for (char *space = operation; (space = strchr(space, ' '));)
+        *space = '_';
+    return (!*omni_text(settings, OMNI_ROCM_DOMAINS) ||
+            omni_domain_is_listed(settings, is_copy ? "memory_copy" : "kernel_dispatch")) &&
+           is_on_by_either_name(settings, "device_hip",
+                                is_copy ? "rocm_memory_copy" : "rocm_kernel_dispatch") &&
+           (!is_copy || omni_operation_passes(settings, OMNI_ROCM_MEMORY_COPY_OPERATIONS,
+                                              OMNI_ROCM_MEMORY_COPY_OPERATIONS_EXCLUDE, operation));
+}
+
+// The successor's filters on single calls.
+static bool passes_filters(const struct omni_settings *settings, const char *category,
+                           const char *label)
+{
+#define PASSES(domain)                                               \
+    omni_operation_passes(settings, OMNI_ROCM_##domain##_OPERATIONS, \
+                          OMNI_ROCM_##domain##_OPERATIONS_EXCLUDE,   \
+                          omni_newer_label(category, label))
+    if (text_equal(category, "rocm_hsa")) {
+        bool has_core = omni_domain_is_listed(settings, "hsa_core_api"),
+             has_amd = omni_domain_is_listed(settings, "hsa_amd_ext_api");
+        return text_after(label, "hsa_amd_") ? (has_amd || !has_core) && PASSES(HSA_AMD_EXT_API)
+                                             : (has_core || !has_amd) && PASSES(HSA_CORE_API);
+    }
+    return text_equal(category, "rocm_hip") ? PASSES(HIP_RUNTIME_API)
+           : text_equal(category, "rccl")   ? PASSES(RCCL_API)
+           : text_equal(category, "ompt")
+               ? PASSES(OMPT)
+               : !text_equal(category, "shmem") || omni_shmem_call_passes(settings, label);
 }
 
 // The length of a C++ name up to its parameter list, which is the last pair of parentheses unless
@@ -129,9 +208,10 @@ static struct omni_label label_of_source(const struct omni_settings *settings, c
         bool is_shown = omni_on(settings, sources[i].wanted) &&
                         (!*permitted || omni_list_has(permitted, name)) &&
                         !omni_list_has(list_at(settings, sources[i].rejected), name);
-        return (struct omni_label){
-            .text = is_shown ? source_label(settings, sources[i].category, name) : NULL,
-            .category = sources[i].category};
+        char *text = is_shown ? source_label(settings, sources[i].category, name) : NULL;
+        if (text && !passes_filters(settings, sources[i].category, text))
+            free(EXCHANGE(text, NULL));
+        return (struct omni_label){.text = text, .category = sources[i].category};
     }
     return (struct omni_label){.text = NULL, .category = ""};
 }

@@ -3,8 +3,10 @@
 #include "analysis/summaries/frames.h"
 #include "analysis/waits/wait_order.h"
 #include "capture/nesting.h"
+#include "capture/operation.h"
 #include "capture/replay.h"
 #include "omnitrace/analysis/labels.h"
+#include "omnitrace/analysis/selection.h"
 
 // A region that is due just as a window ends still counts, though the sleeps before it ran over. A
 // window is stretched by a twentieth for that, and by at most a few scheduler ticks.
@@ -47,7 +49,7 @@ struct replaying {
     omni_period_vec periods;
     uint64_t start_ns;
     struct omni_sample sample;
-    bool has_samples, has_inlines, has_realtime, has_overflow;
+    bool has_samples, has_inlines, has_realtime, has_overflow, has_selection;
     uint64_t delays_ns[2]; // before samples count: by CPU time, and by real time
     uint64_t sampling_ns;
     struct wait_order sampled;
@@ -134,6 +136,11 @@ static bool is_in_window(const struct replaying *work, uint64_t ns)
                                                              WINDOW_SLACK_NS)));
 }
 
+static bool is_selected(const struct replaying *work, uint32_t track, uint64_t ns)
+{
+    return !work->has_selection || omni_selection_holds(work->part, track, ns);
+}
+
 static void begin_thread(struct replaying *work, uint32_t id)
 {
     const struct track_item *track = track_at(work->catalog, id),
@@ -176,7 +183,8 @@ static void on_open(void *context, uint32_t track, struct slice *slice, const st
     bool is_inner_loop = naming.is_loop && parent && parent->kind == FUNCTION_LOOP;
     if (!slice->continued)
         slice->counted = !is_inner_loop && !(naming.obeys_stop && work->tracks[track].is_stopped) &&
-                         is_in_window(work, slice->start.ns);
+                         is_in_window(work, slice->start.ns) &&
+                         is_selected(work, track, slice->start.ns);
     naming.label = slice->counted ? naming.label : 0;
     open_entry(work,
                (struct omni_region){.track = track,
@@ -189,11 +197,13 @@ static void on_open(void *context, uint32_t track, struct slice *slice, const st
 static void on_close(void *context, uint32_t track, struct slice *slice, struct moment end,
                      struct bytes arguments)
 {
-    close_entry(
-        context,
-        (struct omni_region){
-            .track = track, .ns = end.ns, .arguments = arguments, .is_resumed = slice->continued},
-        end.net_ns - slice->start.net_ns);
+    close_entry(context,
+                (struct omni_region){.track = track,
+                                     .function = slice->function,
+                                     .ns = end.ns,
+                                     .arguments = arguments,
+                                     .is_resumed = slice->continued},
+                end.net_ns - slice->start.net_ns);
 }
 
 // Leaving the traced function in which tracing was stopped starts it again.
@@ -254,6 +264,7 @@ static bool keeps_sample(struct replaying *work, const struct event *event)
          by_clock = work->has_realtime && is_sampled(work, event->track, true) &&
                     excess(event->ns, state->first_ns) >= work->delays_ns[1];
     return work->has_samples && (by_cpu || by_clock) &&
+           is_selected(work, event->track, event->ns) &&
            (!work->sampling_ns ||
             excess(event->ns, work->start_ns) <= work->sampling_ns + work->delays_ns[by_clock]);
 }
@@ -274,6 +285,7 @@ static void take_sample(void *context, const struct event *event)
         VEC_PUSH(sample->labels, (uint32_t)function_at(work->catalog, item->function)->name);
     }
     sample->frames.count = kept;
+    sample->event = event;
     sample->track = event->track;
     sample->ns = event->ns;
     sample->wall_ns = event->value;
@@ -284,10 +296,19 @@ static void take_sample(void *context, const struct event *event)
 static void take_named(struct replaying *work, const struct event *event)
 {
     const char *name = catalog_text(work->catalog, function_at(work->catalog, event->id)->name);
+    uint64_t ns = event->ns;
+    if (event->kind == EVENT_OPERATION) {
+        // A device's work belongs to the time of its launch.
+        struct operation operation = operation_read(event);
+        ns = excess(operation.start_ns, operation.delay_ns);
+        if (!work->namings[event->id].is_known && naming_of(work, event->id).label &&
+            !omni_operation_is_on(work->settings, operation.kind, name))
+            work->namings[event->id].label = 0;
+    }
     struct naming naming = naming_of(work, event->id);
     if (event->kind == EVENT_INSTANT && text_after(name, OMNI_CONTROL_PREFIX))
         take_start_or_stop(work, event->track, name + strlen(OMNI_CONTROL_PREFIX));
-    else if (naming.label && is_in_window(work, event->ns))
+    else if (naming.label && is_in_window(work, ns) && is_selected(work, event->track, ns))
         work->sink.other(work->sink.context, event,
                          &(struct omni_region){.track = event->track,
                                                .label = naming.label,
@@ -314,7 +335,8 @@ static void take_event(void *context, const struct event *event)
         wait_order_take(&work->sampled, event);
     else if (event->kind == EVENT_INSTANT || event->kind == EVENT_OPERATION)
         take_named(work, event);
-    else if (event->kind == EVENT_COUNTER || event->kind == EVENT_DETAIL)
+    else if (event->kind == EVENT_DETAIL ||
+             (event->kind == EVENT_COUNTER && is_selected(work, track, event->ns)))
         work->sink.other(work->sink.context, event, NULL);
 }
 
@@ -371,6 +393,7 @@ void omni_replay(const struct omni_run *run, const struct omni_part *part, uint3
         .category_argument = catalog_string(catalog, OMNI_CATEGORY_ARGUMENT),
         .start_ns = program_start_ns(part->capture),
         .has_samples = omni_on(settings, OMNI_USE_SAMPLING),
+        .has_selection = *omni_text(settings, OMNI_SELECTED_REGIONS),
         .has_inlines = omni_on(settings, OMNI_SAMPLING_INCLUDE_INLINES),
         .has_realtime = omni_on(settings, OMNI_SAMPLING_REALTIME),
         .has_overflow = omni_on(settings, OMNI_SAMPLING_OVERFLOW),
@@ -383,7 +406,11 @@ void omni_replay(const struct omni_run *run, const struct omni_part *part, uint3
         work.reading_names[i] = catalog_string(catalog, series->items[i].reading);
     for (uint32_t id = 1; id < track_count(catalog); id++)
         work.tracks[id].is_stopped = !omni_on(settings, OMNI_INIT_ENABLED);
-    capture_replay(part->capture, (struct event_sink){.take = take_event, .context = &work});
+    // Other ranks' chunks are not even unpacked, or a node's files would cost its ranks squared.
+    SCOPED_MEMORY uint32_t *merged = NEW_ARRAY(uint32_t, track_count(catalog));
+    for (uint32_t id = 0; id < track_count(catalog); id++)
+        merged[id] = omni_part_has(part, id, group) ? GROUP_FIRST_FREE : GROUP_LEFT_OUT;
+    replay_groups(part->capture, merged, (struct event_sink){.take = take_event, .context = &work});
     wait_order_end(&work.sampled);
     nesting_end(&work.nesting, part->capture->end_ns);
     end_threads(&work);

@@ -12,12 +12,14 @@
 // Names are strings of the capture's catalog.
 struct omni_region {
     uint32_t track, label, category;
+    uint32_t function; // only as it closes; 0 for a thread as a whole
     uint64_t ns;
     struct bytes arguments;
     bool is_resumed; // another piece of a call that has begun already
 };
 
 struct omni_sample {
+    const struct event *event;
     uint32_t track;
     uint64_t ns, wall_ns, cpu_ns;
     id_vec frames, labels; // outermost first

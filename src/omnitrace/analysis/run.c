@@ -1,5 +1,7 @@
 #include "omnitrace/analysis/run.h"
 
+#include "omnitrace/analysis/selection.h"
+
 // All processes that are no ranks share one key.
 static uint64_t group_key(const struct track_item *process)
 {
@@ -84,12 +86,32 @@ void omni_run_make(struct omni_run *run, const struct run *captures,
                  {.capture = copy_with_own_strings(capture),
                   .tracks = NEW_ARRAY(struct omni_track, track_count(&capture->catalog))});
         assign_tracks(run, &VEC_LAST(run->parts), &index);
+        if (*omni_text(settings, OMNI_SELECTED_REGIONS))
+            omni_selection_find(&VEC_LAST(run->parts), omni_text(settings, OMNI_SELECTED_REGIONS));
     }
+}
+
+void omni_run_keep_groups(struct omni_run *run, const bool *keeps)
+{
+    SCOPED_MEMORY uint32_t *places = NEW_ARRAY(uint32_t, run->groups.count);
+    uint32_t kept = 0;
+    for (size_t i = 0; i < run->groups.count; i++) {
+        places[i] = keeps[i] ? kept : NO_GROUP;
+        if (keeps[i])
+            run->groups.items[kept++] = run->groups.items[i];
+    }
+    run->groups.count = kept;
+    VEC_EACH (part, run->parts)
+        for (uint32_t id = 0; id < track_count(&part->capture->catalog); id++)
+            if (part->tracks[id].group != ALL_GROUPS)
+                part->tracks[id].group = places[part->tracks[id].group];
 }
 
 void omni_run_free(struct omni_run *run)
 {
     VEC_EACH (part, run->parts) {
+        for (uint32_t id = 0; id < track_count(&part->capture->catalog); id++)
+            VEC_FREE(part->tracks[id].selected);
         free(part->tracks);
         strings_free(&part->capture->catalog.strings);
         free(part->capture);

@@ -5,15 +5,23 @@
 #include "omnitrace/settings/settings.h"
 
 #define ALL_GROUPS UINT32_MAX
+#define NO_GROUP (UINT32_MAX - 1) // of a track that gets into no file
 
 struct omni_group {
     uint64_t pid, rank, ranks; // `ranks` is 0 for a program outside MPI
     uint32_t threads, processes;
+    bool is_muted; // its files are not announced
 };
+
+struct omni_span {
+    uint64_t from_ns, to_ns;
+};
+typedef VEC(struct omni_span) omni_span_vec;
 
 struct omni_track {
     uint32_t group;
-    uint32_t number; // of a thread in its group, by the order of creation
+    uint32_t number;        // of a thread in its group, by the order of creation
+    omni_span_vec selected; // see selection.h
 };
 
 // One capture of the run.
@@ -30,11 +38,13 @@ struct omni_run {
 
 void omni_run_make(struct omni_run *run, const struct run *captures,
                    const struct omni_settings *settings);
+// `keeps` has an entry for each group.
+void omni_run_keep_groups(struct omni_run *run, const bool *keeps);
 void omni_run_free(struct omni_run *run);
 
 // The system's track is in every group.
 static inline bool omni_part_has(const struct omni_part *part, uint32_t track, uint32_t group)
 {
-    return group == ALL_GROUPS || part->tracks[track].group == group ||
-           part->tracks[track].group == ALL_GROUPS;
+    return (group == ALL_GROUPS && part->tracks[track].group != NO_GROUP) ||
+           part->tracks[track].group == group || part->tracks[track].group == ALL_GROUPS;
 }

@@ -6,15 +6,24 @@
 #include <unistd.h>
 
 #include "base/spelling.h"
+#include "omnitrace/cli/implications.h"
+#include "omnitrace/cli/rank_filter.h"
 #include "omnitrace/settings/components.h"
+#include "omnitrace/settings/domains.h"
 
 static const char *const old_names[][2] = {{"USE_PERFETTO", "TRACE"},
                                            {"USE_TIMEMORY", "PROFILE"},
                                            {"USE_THREAD_SAMPLING", "USE_PROCESS_SAMPLING"},
                                            {"ROCM_SMI_DEVICES", "SAMPLING_GPUS"},
+                                           {"AMD_SMI_DEVICES", "SAMPLING_GPUS"},
+                                           {"USE_TRACE", "TRACE"},
                                            {"OUTPUT_FILE", "PERFETTO_FILE"}};
+static const char *const synonyms[][2] = {
+    {"USE_SHMEM", "USE_OPENSHMEM"},
+    {"CPU_FREQ", "CPU_FREQ_ENABLED"},
+    {"SAMPLING_PROCESS_DURATION", "PROCESS_SAMPLING_DURATION"}};
 
-// Settings of Omnitrace's and timemory's internals, which are accepted in silence.
+// Settings of Omnitrace's and timemory's internals, which are accepted and ignored.
 static const char internal_names[] =
     "*COMPONENTS AUTO_OUTPUT PLOT_OUTPUT FLAMEGRAPH_OUTPUT ADD_SECONDARY BANNER CRAYPAT "
     "CTEST_NOTES DESTRUCTOR_REPORT "
@@ -28,7 +37,9 @@ static const char internal_names[] =
     "CAUSAL_DEBUG CAUSAL_VERBOSE "
     "CAUSAL_SCALE_EXPERIMENT_TIME_BY_SPEEDUP IGNORE_DYNINST_TRAMPOLINE PERFETTO_BACKEND_SYSTEM "
     "RCCL_LIBRARY RCCLP_COMM_DATA "
-    "ROCM_PATH ROCTRACER_DISCARD_INVALID USE_ROCTRACER_CLOCK_SKEW INSTRUMENTATION_INTERVAL";
+    "ROCM_PATH ROCTRACER_DISCARD_INVALID USE_ROCTRACER_CLOCK_SKEW INSTRUMENTATION_INTERVAL "
+    "SCRIPT_PATH SCRIPT_DIR TRACE_CACHED DATABASE_DIR OUTPUT_USE_CURRENT_TIME "
+    "REATTACH_ADD_SESSION_ID SAMPLING_KEEP_DYNINST_SUFFIX PAPI_NET_REFRESH_LATENCY";
 
 static const char *const choices[OMNI_KEYS] = {
     [OMNI_MODE] = "trace sampling causal coverage",
@@ -36,6 +47,8 @@ static const char *const choices[OMNI_KEYS] = {
     [OMNI_PERFETTO_BACKEND] = "inprocess system all",
     [OMNI_CAUSAL_MODE] = "function func line",
     [OMNI_CAUSAL_BACKEND] = "auto perf timer",
+    [OMNI_LOG_LEVEL] = "trace debug info warn warning err error critical off",
+    [OMNI_SAMPLING_TIMER] = "cputime realtime",
 };
 
 static char *plain_name(const char *written)
@@ -54,10 +67,27 @@ static char *plain_name(const char *written)
 enum omni_key config_key(const char *name)
 {
     SCOPED_MEMORY char *plain = plain_name(name);
-    enum omni_key key = 0;
-    while (key < OMNI_KEYS && !text_equal(omni_table[key].name, plain))
-        key++;
-    return key;
+    for (size_t i = 0; i < COUNT_OF(synonyms); i++)
+        if (text_equal(plain, synonyms[i][0]))
+            return omni_key_named(synonyms[i][1]);
+    return omni_key_named(plain);
+}
+
+bool config_filters_operations(const char *name)
+{
+    SCOPED_MEMORY char *plain = plain_name(name);
+    return fnmatch("ROCM_*_OPERATIONS?(_EXCLUDE|_ANNOTATE_BACKTRACE)", plain, FNM_EXTMATCH) == 0;
+}
+
+static struct error *check_list(enum omni_key key, const char *value)
+{
+    SCOPED(text_vec_free) text_vec words = omni_split(value, OMNI_NAME_SEPARATORS);
+    VEC_EACH (word, words)
+        if (key == OMNI_CPU_METRICS && !omni_list_has(OMNI_CPU_METRICS_WORDS, *word))
+            return error_usage("'%.60s' is not one of: " OMNI_CPU_METRICS_WORDS, *word);
+    return key == OMNI_ROCM_DOMAINS                          ? omni_terms_check(omni_domains, value)
+           : config_filters_operations(omni_table[key].name) ? omni_operations_check(value)
+                                                             : NULL;
 }
 
 static bool is_number(const char *text, bool whole)
@@ -82,6 +112,7 @@ struct error *config_assign(struct omni_settings *settings, enum omni_key key, c
                            type == OMNI_TYPE_INT ? "whole " : "");
     if (choices[key] && *value && !omni_list_has(choices[key], value))
         return error_usage("'%.60s' is not one of: %s", value, choices[key]);
+    TRY(check_list(key, value));
     bool needs_value = type == OMNI_TYPE_INT || type == OMNI_TYPE_REAL || choices[key] ||
                        key == OMNI_TIMING_UNITS || key == OMNI_MEMORY_UNITS;
     omni_set(settings, key, *value || !needs_value ? value : NULL);
@@ -102,11 +133,24 @@ static bool is_internal(const char *name)
 }
 
 static struct error *take_unknown(struct config_reader *reader, const char *origin,
-                                  const char *name, const char *plain)
+                                  const char *name, const char *plain, const char *value)
 {
+    if (config_filters_operations(plain)) {
+        if (*value)
+            omni_warn(reader->invocation, "%s: %.80s has no effect: %s", origin, name,
+                      strstr(plain, "_BACKTRACE") ? "calls carry no stack"
+                                                  : "kymo has no filter for that domain");
+        return NULL;
+    }
+    if (is_internal(plain)) {
+        // setup-env.sh sets ROOT.
+        if (!text_equal(plain, "ROOT"))
+            omni_log_needless(reader->invocation, plain);
+        return NULL;
+    }
     struct nearest nearest = {.typed = plain};
-    for (size_t key = 0; key < OMNI_KEYS; key++)
-        nearest_consider(&nearest, omni_table[key].name);
+    for (enum omni_key key = 0; key < OMNI_KEYS; key++)
+        nearest_consider(&nearest, omni_name(&reader->invocation->settings, key));
     const char *prefix = reader->invocation->settings.product->prefix;
     if (reader->is_strict && (!reader->settings->values[OMNI_STRICT_CONFIG] ||
                               omni_on(reader->settings, OMNI_STRICT_CONFIG)))
@@ -131,7 +175,7 @@ struct error *config_take(struct config_reader *reader, const char *origin, cons
             return NULL;
     }
     if (key == OMNI_KEYS)
-        return is_internal(plain) ? NULL : take_unknown(reader, origin, name, plain);
+        return take_unknown(reader, origin, name, plain, value);
     if (omni_table[key].type == OMNI_TYPE_BOOL && *value && !is_number(value, false) &&
         !omni_list_has(OMNI_FALSE_WORDS " " OMNI_TRUE_WORDS, value))
         omni_warn(reader->invocation,
@@ -152,13 +196,6 @@ void config_reader_free(struct config_reader *reader)
 {
     text_vec_free(&reader->files);
     text_vec_free(&reader->variables);
-}
-
-// Gives `upper` the values of `lower` for the settings that it lacks.
-static void fill_unset(struct omni_settings *upper, const struct omni_settings *lower)
-{
-    for (enum omni_key key = 0; key < OMNI_KEYS; key++)
-        omni_set_default(upper, key, lower->values[key]);
 }
 
 static struct error *take_assignment(struct config_reader *reader, const char *origin,
@@ -186,7 +223,7 @@ static struct error *load_environment(struct omni_invocation *invocation)
             omni_set_default(&invocation->settings, OMNI_CONFIG_FILE,
                              found.values[OMNI_CONFIG_FILE]);
         else
-            fill_unset(&invocation->settings, &found);
+            omni_fill_unset(&invocation->settings, &found);
     }
     return NULL;
 }
@@ -201,7 +238,7 @@ static struct error *load_built_in(struct omni_invocation *invocation, const cha
             TRY(take_assignment(
                 &(struct config_reader){.invocation = invocation, .settings = &found}, "the binary",
                 strchr(*line, ' ') + 1));
-    fill_unset(&invocation->settings, &found);
+    omni_fill_unset(&invocation->settings, &found);
     return NULL;
 }
 
@@ -224,34 +261,34 @@ static struct error *load_files(struct omni_invocation *invocation)
         if (access(path, F_OK) == 0)
             TRY(config_read_files(&reader, path));
     }
-    fill_unset(&invocation->settings, &found);
+    omni_fill_unset(&invocation->settings, &found);
     return NULL;
 }
 
-static void warn_of_unsupported(const struct omni_invocation *invocation)
+static bool is_set_to(const struct omni_settings *settings, enum omni_key key, bool value)
 {
-    const struct omni_settings *settings = &invocation->settings;
-    for (enum omni_key key = 0; key < OMNI_KEYS; key++) {
-        const struct omni_setting *setting = &omni_table[key];
-        bool is_default = setting->type == OMNI_TYPE_BOOL
-                              ? omni_on(settings, key) == omni_truth(setting->default_value)
-                              : omni_is(settings, key, setting->default_value);
-        if (!is_default && omni_list_has(setting->categories, "lacking"))
-            omni_warn(invocation, "%s%s has no effect: %s", settings->product->prefix,
-                      setting->name, setting->description);
-    }
-    SCOPED(text_vec_free)
-    text_vec ids = omni_split(omni_text(settings, OMNI_TIMEMORY_COMPONENTS), OMNI_NAME_SEPARATORS);
-    VEC_EACH (id, ids)
-        if (!component_find(*id))
-            omni_warn(invocation, "%sTIMEMORY_COMPONENTS: %s is not available, and is left out",
-                      settings->product->prefix, *id);
-    if (strcasestr(omni_text(settings, OMNI_TRACE_PERIOD_CLOCK_ID), "cputime") ||
-        omni_is(settings, OMNI_TRACE_PERIOD_CLOCK_ID, "2") ||
-        strcasestr(omni_text(settings, OMNI_TRACE_PERIODS), "cputime"))
-        omni_warn(invocation,
-                  "%sTRACE_PERIOD_CLOCK_ID: windows go by elapsed time, not by CPU time",
-                  settings->product->prefix);
+    return settings->values[key] && omni_on(settings, key) == value;
+}
+
+// Omnitrace writes a trace or else a profile, going by the settings that come before any file. So
+// did version 0.1 of its successor, whose scripts look for those files. Whoever asks for rocpd
+// knows a later version, which writes only what is asked for.
+static void choose_formats(struct omni_settings *settings, bool wants_profile, bool declines_trace)
+{
+    if (omni_on(settings, OMNI_TRACE_LEGACY))
+        omni_set_default(settings, OMNI_TRACE, "true");
+    if (settings->product->is_successor &&
+        (is_set_to(settings, OMNI_USE_ROCPD, true) || omni_on(settings, OMNI_NEWEST_DEFAULTS)))
+        return;
+    if (wants_profile || settings->product->is_successor)
+        omni_set_default(settings, OMNI_TRACE, wants_profile ? "false" : "true");
+    omni_set_default(settings, OMNI_PROFILE, declines_trace ? "true" : NULL);
+}
+
+struct error *config_gather(struct omni_invocation *invocation)
+{
+    TRY(load_environment(invocation));
+    return load_files(invocation);
 }
 
 struct error *config_load(struct omni_invocation *invocation, const char *built_in)
@@ -259,38 +296,22 @@ struct error *config_load(struct omni_invocation *invocation, const char *built_
     struct omni_settings *settings = &invocation->settings;
     TRY(load_environment(invocation));
     TRY(load_built_in(invocation, built_in));
-    // Omnitrace couples these two before it reads any file.
-    bool wants_profile = settings->values[OMNI_PROFILE] && omni_on(settings, OMNI_PROFILE),
-         declines_trace = settings->values[OMNI_TRACE] && !omni_on(settings, OMNI_TRACE);
+    bool wants_profile = is_set_to(settings, OMNI_PROFILE, true),
+         declines_trace = is_set_to(settings, OMNI_TRACE, false);
     TRY(load_files(invocation));
-    omni_set_default(settings, OMNI_TRACE, wants_profile ? "false" : NULL);
-    omni_set_default(settings, OMNI_PROFILE, declines_trace ? "true" : NULL);
+    invocation->is_muted = !rank_filter_lets_log(settings);
+    choose_formats(settings, wants_profile, declines_trace);
     SCOPED_MEMORY char *folder = text_format("%s-%%tag%%-output", settings->product->name);
     if (!*omni_text(settings, OMNI_OUTPUT_PATH))
-        omni_set(settings, OMNI_OUTPUT_PATH, folder);
+        omni_set(settings, OMNI_OUTPUT_PATH,
+                 invocation->usual_folder ? invocation->usual_folder : folder);
     if (*omni_text(settings, OMNI_ENABLE_CATEGORIES) &&
         *omni_text(settings, OMNI_DISABLE_CATEGORIES))
         return error_usage("%sENABLE_CATEGORIES and %sDISABLE_CATEGORIES cannot both be set",
                            settings->product->prefix, settings->product->prefix);
-    warn_of_unsupported(invocation);
+    implications_warn(invocation);
     omni_period_vec periods = {0};
     struct error *error = omni_periods_read(settings, &periods);
     VEC_FREE(periods);
     return error;
-}
-
-void config_resolve(struct omni_settings *settings)
-{
-    static const enum omni_key timelines[] = {OMNI_TRACE, OMNI_PROFILE, OMNI_USE_SAMPLING,
-                                              OMNI_USE_PROCESS_SAMPLING};
-    if (omni_on(settings, OMNI_USE_CAUSAL))
-        omni_set(settings, OMNI_MODE, "causal");
-    bool is_causal = omni_is(settings, OMNI_MODE, "causal"),
-         is_coverage = omni_is(settings, OMNI_MODE, "coverage");
-    omni_set_default(settings, OMNI_USE_SAMPLING,
-                     omni_is(settings, OMNI_MODE, "sampling") ? "true" : NULL);
-    omni_set_default(settings, OMNI_USE_CODE_COVERAGE, is_coverage ? "true" : NULL);
-    omni_set(settings, OMNI_USE_CAUSAL, is_causal ? "true" : "false");
-    for (size_t i = 0; (is_causal || is_coverage) && i < COUNT_OF(timelines); i++)
-        omni_set(settings, timelines[i], "false");
 }

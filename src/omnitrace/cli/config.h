@@ -5,6 +5,8 @@
 // Finds a setting by its name, with or without a prefix, in any case, and with dashes or
 // underscores. OMNI_KEYS if there is none.
 enum omni_key config_key(const char *name);
+// Whether the name has the form of ROCM_DOMAIN_OPERATIONS and its kin. Only some are settings here.
+bool config_filters_operations(const char *name);
 MUST_USE struct error *config_assign(struct omni_settings *settings, enum omni_key key,
                                      const char *value);
 
@@ -31,5 +33,5 @@ void config_reader_free(struct config_reader *reader);
 // Fills in what the flags have left unset: from the environment, then from `built_in`, the text in
 // the target's binaries, then from config files. Checks the result.
 MUST_USE struct error *config_load(struct omni_invocation *invocation, const char *built_in);
-// Fills in the defaults that depend on other settings.
-void config_resolve(struct omni_settings *settings);
+// Only adds what the environment and config files say.
+MUST_USE struct error *config_gather(struct omni_invocation *invocation);

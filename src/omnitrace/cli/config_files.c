@@ -111,7 +111,7 @@ static struct error *read_json(struct config_reader *reader, const char *path, c
            *settings = json_at(top, "metadata", NULL) ? json_at(top, "metadata", "settings", NULL)
                                                       : json_at(top, "settings", NULL);
     if (!json_is_object(settings))
-        return error_usage("%s:1: there is no object %s.settings", path,
+        return error_usage("%s:1: there is no object %s.settings; a preset goes to --preset", path,
                            reader->invocation->settings.product->config_key);
     const char *name;
     json_object_foreach(settings, name, entry)

@@ -2,35 +2,12 @@
 
 #include "base/spelling.h"
 #include "omnitrace/cli/config.h"
-
-#define FLAG_WIDTH 44
-
-static bool has_name(const struct flag *flag, const char *name)
-{
-    size_t size = strlen(name);
-    for (const char *at = flag->names; at && (at = strstr(at, name)); at++)
-        if ((at == flag->names || at[-1] == ' ') && (!at[size] || at[size] == ' '))
-            return true;
-    return false;
-}
-
-#define EACH_FLAG(entry, flags)                                                     \
-    for (const struct flag *const *table_ = (flags)->tables;                        \
-         table_ < (flags)->tables + COUNT_OF((flags)->tables) && *table_; table_++) \
-        for (const struct flag *(entry) = *table_; (entry)->names || (entry)->help; (entry)++)
-
-static const struct flag *flag_find(const struct flags *flags, const char *name)
-{
-    EACH_FLAG(entry, flags)
-    if (has_name(entry, name))
-        return entry;
-    return NULL;
-}
+#include "omnitrace/cli/help.h"
 
 const text_vec *flag_values(const struct flags *flags, const char *name)
 {
     VEC_EACH (given, flags->given)
-        if (has_name(given->flag, name))
+        if (flag_has_name(given->flag, name))
             return &given->values;
     return NULL;
 }
@@ -99,7 +76,10 @@ static struct error *take(struct flags *flags, struct omni_invocation *invocatio
         return error_usage("%s needs a value", name);
     if (flag->setting == NO_SETTING)
         return NULL;
-    SCOPED_MEMORY char *value = words_joined(values, flag->setting == OMNI_CONFIG_FILE ? ":" : " ");
+    SCOPED_MEMORY char *value =
+        words_joined(values, flag->setting == OMNI_CONFIG_FILE        ? ":"
+                             : flag->setting == OMNI_SELECTED_REGIONS ? ","
+                                                                      : " ");
     return error_wrap(config_assign(&invocation->settings, flag->setting,
                                     !values->count && flag->most == TRUTH ? "true" : value),
                       "%s", name);
@@ -108,12 +88,9 @@ static struct error *take(struct flags *flags, struct omni_invocation *invocatio
 static struct error *unknown_flag(const struct flags *flags, const char *name)
 {
     struct nearest nearest = {.typed = name};
-    EACH_FLAG(entry, flags)
-    {
-        const char *last = entry->names ? strrchr(entry->names, ' ') : NULL;
-        if (entry->names)
-            nearest_consider(&nearest, last ? last + 1 : entry->names);
-    }
+    EACH_FLAG(entry, &flags->known)
+    if (entry->names)
+        nearest_consider(&nearest, flag_long_name(entry));
     return error_usage("unknown option %s; did you mean %s?", name, nearest.name);
 }
 
@@ -122,9 +99,9 @@ static struct error *take_word(struct flags *flags, struct omni_invocation *invo
 {
     const char *word = *(*next)++, *equals = strchr(word, '=');
     SCOPED_MEMORY char *name = text_copy_part(word, strcspn(word, "="));
-    const struct flag *flag = flag_find(flags, name);
+    const struct flag *flag = flag_find(&flags->known, name);
     enum omni_key key =
-        !flag && flags->takes_settings && word[1] == '-' ? config_key(name + 2) : NO_SETTING;
+        !flag && flags->known.takes_settings && word[1] == '-' ? config_key(name + 2) : NO_SETTING;
     bool is_switch = key != NO_SETTING && omni_table[key].type == OMNI_TYPE_BOOL;
     if (flag || key != NO_SETTING)
         return take(flags, invocation,
@@ -135,40 +112,19 @@ static struct error *take_word(struct flags *flags, struct omni_invocation *invo
                                           .most = is_switch ? TRUTH : MANY,
                                           .setting = key},
                     name, equals ? equals + 1 : NULL, next);
+    if (flags->known.takes_settings && word[1] == '-' && config_filters_operations(name + 2)) {
+        omni_warn(invocation, "%s has no effect: kymo has no such filter", name);
+        while (!equals && is_value(**next, MANY))
+            ++*next;
+        return NULL;
+    }
     for (const char *letter = word + 1; *letter; letter++) {
         const char single[] = {'-', *letter, 0};
-        if (!(flag = flag_find(flags, single)))
+        if (!(flag = flag_find(&flags->known, single)))
             return unknown_flag(flags, name);
         TRY(take(flags, invocation, flag, single, NULL, &(char **){(char *[]){NULL}}));
     }
     return NULL;
-}
-
-static void print_help(const struct flags *flags, const struct omni_invocation *invocation)
-{
-#define DESCRIPTION(suffix, function, description) \
-    text_equal(invocation->tool, suffix) ? (description):
-    const char *product = invocation->settings.product->name;
-    printf("[%s-%s] Usage: %s-%s [OPTIONS]%s\n\n%s\n", product, invocation->tool, product,
-           invocation->tool, flags->takes_command ? " -- COMMAND..." : "",
-           OMNI_TOOLS(DESCRIPTION) "");
-    EACH_FLAG(entry, flags)
-    {
-        SCOPED_MEMORY char *usage = text_format("%s%s%s", entry->names ? entry->names : "",
-                                                entry->most == TRUTH ? " [BOOL]"
-                                                : entry->least       ? " VALUE"
-                                                : entry->most        ? " [VALUE]"
-                                                                     : "",
-                                                entry->most > 1 ? "..." : "");
-        const char *help = entry->help ? entry->help : omni_table[entry->setting].description;
-        if (entry->names)
-            printf("  %-*s %s\n", FLAG_WIDTH, usage, *help ? help : "accepted, with no effect");
-        else
-            printf("\n[%s OPTIONS]\n", help);
-    }
-    if (flags->takes_settings)
-        printf("\nAny setting %sFOO_BAR is also the option --foo-bar.\n",
-               invocation->settings.product->prefix);
 }
 
 struct error *flags_parse(struct flags *flags, struct omni_invocation *invocation)
@@ -178,25 +134,34 @@ struct error *flags_parse(struct flags *flags, struct omni_invocation *invocatio
     for (char **word = next; *word; word++)
         has_dashes |= text_equal(*word, "--");
     while (*next && !text_equal(*next, "--") &&
-           !(flags->takes_command && **next != '-' &&
+           !(flags->known.takes_command && **next != '-' &&
              (!has_dashes || next == invocation->arguments))) {
-        bool wants_help =
-            text_equal(*next, "-h") || text_equal(*next, "-?") || text_equal(*next, "--help");
-        if ((flags->is_done = wants_help || text_equal(*next, "--version"))) {
-            wants_help ? print_help(flags, invocation)
-                       : (void)printf("%s-%s: this is kymo " KYMO_VERSION
-                                      ", standing in for v" OMNI_VERSION "\n",
-                                      invocation->settings.product->name, invocation->tool);
+        const char *topic = text_after(*next, "--help=");
+        bool wants_help = topic || text_equal(*next, "-h") || text_equal(*next, "-?") ||
+                          text_equal(*next, "--help");
+        flags->is_done = wants_help || text_equal(*next, "--version");
+        if (wants_help)
+            return help_print(&flags->known, invocation,
+                              topic && *topic              ? topic
+                              : next[1] && *next[1] != '-' ? next[1]
+                                                           : NULL);
+        if (flags->is_done) {
+            printf("%s-%s: this is kymo " KYMO_VERSION ", standing in for v%s\n",
+                   invocation->settings.product->name, invocation->tool,
+                   invocation->settings.product->version);
             return NULL;
         }
         if (**next == '-')
             TRY(take_word(flags, invocation, &next));
-        else if (flags->takes_command)
+        else if (flags->known.takes_command)
             return error_usage("'%s' belongs to no option", *next);
         else
             VEC_PUSH(flags->operands, text_copy(*next++));
     }
-    for (next += *next && text_equal(*next, "--"); *next; next++)
+    // Open MPI 5's oshrun swallows one "--", so scripts give two.
+    while (*next && text_equal(*next, "--"))
+        next++;
+    for (; *next; next++)
         VEC_PUSH(invocation->command, text_copy(*next));
     return NULL;
 }

@@ -1,31 +1,7 @@
 // Omnitrace's grammar of command lines.
 #pragma once
+#include "omnitrace/cli/flag_table.h"
 #include "omnitrace/cli/invocation.h"
-
-enum { MANY = 1000, TRUTH = -1 }; // for `most`: any number of values; an optional true or false
-#define NO_SETTING OMNI_KEYS
-
-// An entry without names is the heading of those that follow. A table ends with an empty entry.
-struct flag {
-    const char *names, *help;
-    unsigned least; // values
-    int most;
-    enum omni_key setting; // that the flag sets, or NO_SETTING
-};
-
-// Shorthands for the entries of a table.
-#define HEADING(title) \
-    {                  \
-        NULL, title    \
-    }
-#define SETS(names, least, most, setting)        \
-    {                                            \
-        names, NULL, least, most, OMNI_##setting \
-    }
-#define FLAG(names, least, most, help)       \
-    {                                        \
-        names, help, least, most, NO_SETTING \
-    }
 
 struct given_flag {
     const struct flag *flag;
@@ -33,9 +9,7 @@ struct given_flag {
 };
 
 struct flags {
-    const struct flag *tables[3];
-    bool takes_settings; // --foo-bar for any FOO_BAR
-    bool takes_command;  // without a "--", and without a flag first, all words are the command
+    struct flag_tables known;
     VEC(struct given_flag) given;
     text_vec operands;
     bool is_done; // it has printed the help or the version

@@ -27,16 +27,33 @@ write_message(const struct omni_invocation *invocation, const char *lead, const 
     char text[8192];
     vsnprintf(text, sizeof text, format, arguments);
     SCOPED_MEMORY char *line = text_format("%s%s", lead, text);
-    FILE *log = invocation->settings.values[OMNI_LOG_FILE]
-                    ? fopen(invocation->settings.values[OMNI_LOG_FILE], "ae")
-                    : NULL;
-    print_message(log ? log : stderr, line);
-    if (log)
+    const char *log_name = omni_text(&invocation->settings, OMNI_LOG_FILE);
+    FILE *log = *log_name ? fopen(log_name, "ae") : NULL;
+    if (log) {
+        print_message(log, line);
         fclose(log);
+    }
+    if (!log || invocation->settings.product->is_successor)
+        print_message(stderr, line);
+}
+
+int omni_verbosity(const struct omni_settings *settings)
+{
+    const char *level = omni_text(settings, OMNI_LOG_LEVEL);
+    if (!omni_is_default(settings, OMNI_LOG_LEVEL))
+        return omni_list_has("trace", level)          ? 2
+               : omni_list_has("debug", level)        ? 1
+               : omni_list_has("warn warning", level) ? -1
+                                                      : -2;
+    double least = settings->product->is_successor && omni_on(settings, OMNI_DEBUG) ? 1 : -1;
+    return (int)MIN(MAX(omni_number(settings, OMNI_VERBOSE), least), 2);
 }
 
 void omni_warn(const struct omni_invocation *invocation, const char *format, ...)
 {
+    if (!invocation->tells_results &&
+        (invocation->is_muted || omni_verbosity(&invocation->settings) < -1))
+        return;
     SCOPED_MEMORY char *lead = text_format("[%s] warning: ", invocation->settings.product->name);
     va_list arguments;
     va_start(arguments, format);
@@ -46,13 +63,20 @@ void omni_warn(const struct omni_invocation *invocation, const char *format, ...
 
 void omni_log(const struct omni_invocation *invocation, int level, const char *format, ...)
 {
-    if (omni_number(&invocation->settings, OMNI_VERBOSE) < level)
+    if (invocation->is_muted || omni_verbosity(&invocation->settings) < level)
         return;
     SCOPED_MEMORY char *lead = text_format("[%s]", invocation->settings.product->name);
     va_list arguments;
     va_start(arguments, format);
     write_message(invocation, lead, format, arguments);
     va_end(arguments);
+}
+
+void omni_log_needless(const struct omni_invocation *invocation, const char *name)
+{
+    if (invocation->settings.product->is_successor)
+        omni_log(invocation, 0, " %s%.60s is ignored: kymo has nothing that it could tune",
+                 invocation->settings.product->prefix, name);
 }
 
 char *words_joined(const text_vec *words, const char *separator)

@@ -206,8 +206,9 @@ char *path_expand(const struct omni_invocation *invocation, const struct omni_gr
     return text_copy(buffer_text(&path));
 }
 
-char *path_of_output(const struct omni_invocation *invocation, const struct omni_group *group,
-                     const char *subfolder, const char *stem, const char *extension)
+static char *compose(const struct omni_invocation *invocation, const struct omni_group *group,
+                     const char *subfolder, const char *stem, const char *suffix,
+                     const char *extension)
 {
     const struct omni_settings *settings = &invocation->settings;
     const char *written = omni_text(settings, OMNI_OUTPUT_PREFIX);
@@ -221,12 +222,25 @@ char *path_of_output(const struct omni_invocation *invocation, const struct omni
                      omni_on(settings, OMNI_TIME_OUTPUT) ? "%launch_time%/" : "",
                      is_on_name ? "" : prefix, is_on_name ? "" : "/", subfolder,
                      *subfolder ? "/" : "", is_on_name ? prefix : "");
-    buffer_print(&path, "%s%s.%s", stem, group && omni_on(settings, OMNI_USE_PID) ? "-%nid%" : "",
-                 extension);
+    buffer_print(&path, "%s%s.%s", stem, suffix, extension);
     char *expanded = path_expand(invocation, group, buffer_text(&path));
     for (char *doubled; (doubled = strstr(expanded, "//"));)
         memmove(doubled, doubled + 1, strlen(doubled));
     return expanded;
+}
+
+char *path_of_output(const struct omni_invocation *invocation, const struct omni_group *group,
+                     const char *subfolder, const char *stem, const char *extension)
+{
+    return compose(invocation, group, subfolder, stem,
+                   group && omni_on(&invocation->settings, OMNI_USE_PID) ? "-%nid%" : "",
+                   extension);
+}
+
+char *path_of_database(const struct omni_invocation *invocation, const struct omni_group *group,
+                       const char *suffix)
+{
+    return compose(invocation, group, "", "rocpd", suffix, "db");
 }
 
 char *path_of_recording(const struct omni_invocation *invocation)

@@ -16,5 +16,8 @@ char *path_expand(const struct omni_invocation *invocation, const struct omni_gr
 // Without a group there is no suffix.
 char *path_of_output(const struct omni_invocation *invocation, const struct omni_group *group,
                      const char *subfolder, const char *stem, const char *extension);
+// The suffix may hold keys.
+char *path_of_database(const struct omni_invocation *invocation, const struct omni_group *group,
+                       const char *suffix);
 // Where the capture lies during the run: the same for all ranks, and near the outputs.
 char *path_of_recording(const struct omni_invocation *invocation);

@@ -1,5 +1,7 @@
 #include "omnitrace/cli/record.h"
 
+#include <unistd.h>
+
 #include "base/files.h"
 #include "base/units.h"
 #include "launch/attach.h"
@@ -7,8 +9,9 @@
 #include "launch/installation.h"
 #include "launch/program.h"
 #include "launch/rewrite_file.h"
-#include "omnitrace/cli/config.h"
+#include "omnitrace/cli/implications.h"
 #include "omnitrace/cli/paths.h"
+#include "omnitrace/cli/rank_filter.h"
 #include "omnitrace/cli/results.h"
 #include "omnitrace/cli/translate.h"
 #include "settings/sources.h"
@@ -37,18 +40,26 @@ static void write_results(void *invocation, UNUSED const struct settings *settin
     omni_results_write(invocation, folder);
 }
 
+static void tell_attached(void *context)
+{
+    const struct omni_invocation *invocation = context;
+    if (invocation->attached_fd > 0 && fd_write_all(invocation->attached_fd, "", 1))
+        close(invocation->attached_fd);
+}
+
 static struct error *prepare_launch(struct omni_invocation *invocation, const struct target *target,
                                     struct launch *launch)
 {
     struct omni_settings *settings = &invocation->settings;
     if (!omni_on(settings, OMNI_ENABLED))
         return error_new("%sENABLED is off", settings->product->prefix);
-    config_resolve(settings);
+    implications_apply(settings);
     SCOPED_MEMORY char *folder = path_of_recording(invocation);
     SETTINGS_SET_TEXT(launch->settings, output, folder);
     invocation->since_ns = invocation->shares_folder ? calendar_now_ns() : 0;
     launch->runs_again = invocation->runs_again;
     launch->results = (struct result_handler){.write = write_results,
+                                              .on_attached = tell_attached,
                                               .context = invocation,
                                               .has_own_files = true,
                                               .uses_stdout = omni_on(settings, OMNI_COUT_OUTPUT),
@@ -82,6 +93,7 @@ struct error *omni_record_command(struct omni_invocation *invocation, const stru
     SCOPED(launch_free)
     struct launch launch = {.settings = &settings, .command = omni_command_words(invocation)};
     TRY(prepare_launch(invocation, target, &launch));
+    rank_filter_note_id(&invocation->settings, settings.output);
     TRY(omni_on(&invocation->settings, OMNI_USE_CAUSAL) ? launch_experiments(&launch)
                                                         : launch_program(&launch));
     invocation->status = launch.status;

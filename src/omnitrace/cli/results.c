@@ -7,8 +7,10 @@
 #include "analysis/waits/clocks.h"
 #include "export/exporters.h"
 #include "omnitrace/cli/paths.h"
+#include "omnitrace/cli/rank_filter.h"
 #include "omnitrace/export/documents.h"
 #include "omnitrace/export/files.h"
+#include "omnitrace/export/rocpd.h"
 #include "omnitrace/export/trace.h"
 
 struct result_writer {
@@ -26,11 +28,15 @@ static uint64_t group_id(const struct omni_group *group)
 static void announce(struct result_writer *work, const struct omni_group *group, const char *stem,
                      const char *path)
 {
-    omni_log(work->invocation, 0, "[%" PRIu64 "][%s]> Outputting '%s'", group_id(group), stem,
-             path);
+    if (!group->is_muted)
+        omni_log(work->invocation, 0, "[%" PRIu64 "][%s]> Outputting '%s'", group_id(group), stem,
+                 path);
     const char *kind = text_ends_with(path, ".json")  ? "json"
                        : text_ends_with(path, ".txt") ? "text"
+                       : text_ends_with(path, ".db")  ? "rocpd"
                                                       : "protobuf";
+    if (!json_at(work->outputs, kind, NULL))
+        json_object_set_new(work->outputs, kind, json_array());
     json_array_append_new(json_at(work->outputs, kind, NULL),
                           json_pack("{sss[o]}", "key", stem, "value", json_text(path)));
 }
@@ -51,10 +57,33 @@ static struct error *write_json(struct result_writer *work, const struct omni_gr
     return write_json_file(path, json);
 }
 
+static const struct omni_group *group_at(const struct result_writer *work, uint32_t index)
+{
+    return &work->run.groups.items[index == ALL_GROUPS ? 0 : index];
+}
+
+static struct error *write_trace_file(struct result_writer *work, uint32_t index, const char *path)
+{
+    const struct omni_settings *settings = &work->invocation->settings;
+    announce(work, group_at(work, index), "perfetto", path);
+    struct output output;
+    double kept_share;
+    TRY(output_open_with_folders(&output, path));
+    TRY(output_close(&output, omni_trace_write(output.file, &work->run, index, &kept_share)));
+    if (kept_share < 1)
+        omni_warn(work->invocation,
+                  "to keep to %sPERFETTO_BUFFER_SIZE_KB, the trace holds only the %s %.2g%% of the "
+                  "run; kymo export has all",
+                  settings->product->prefix,
+                  omni_is(settings, OMNI_PERFETTO_FILL_POLICY, "ring_buffer") ? "last" : "first",
+                  100 * kept_share);
+    return NULL;
+}
+
 static struct error *write_trace(struct result_writer *work, uint32_t index)
 {
     const struct omni_settings *settings = &work->invocation->settings;
-    const struct omni_group *group = &work->run.groups.items[index == ALL_GROUPS ? 0 : index];
+    const struct omni_group *group = group_at(work, index);
     if (!omni_is(settings, OMNI_PERFETTO_BACKEND, "inprocess")) {
         struct error *error = omni_trace_send(&work->run, index);
         if (error)
@@ -74,19 +103,31 @@ static struct error *write_trace(struct result_writer *work, uint32_t index)
         *dot = '\0';
     SCOPED_MEMORY char *path =
         path_of_output(work->invocation, group, "", stem, dot ? dot + 1 : "proto");
-    announce(work, group, "perfetto", path);
-    struct output output;
-    double kept_share;
-    TRY(output_open_with_folders(&output, path));
-    TRY(output_close(&output, omni_trace_write(output.file, &work->run, index, &kept_share)));
-    if (kept_share < 1)
-        omni_warn(work->invocation,
-                  "to keep to %sPERFETTO_BUFFER_SIZE_KB, the trace holds only the %s %.2g%% of the "
-                  "run; kymo export has all",
-                  settings->product->prefix,
-                  omni_is(settings, OMNI_PERFETTO_FILL_POLICY, "ring_buffer") ? "last" : "first",
-                  100 * kept_share);
-    return NULL;
+    return write_trace_file(work, index, path);
+}
+
+// AMD's are named by the pid, for ranks too. Where two nodes have used one pid, the rank follows.
+static void write_databases(struct result_writer *work)
+{
+    const struct omni_invocation *invocation = work->invocation;
+    bool uses_pid = omni_on(&invocation->settings, OMNI_USE_PID);
+    SCOPED(strings_free) struct strings paths = {0};
+    SCOPED_MEMORY uint32_t *places = NEW_ARRAY(uint32_t, work->run.groups.count),
+                           *uses = NEW_ARRAY(uint32_t, work->run.groups.count + 1);
+    VEC_EACH (group, work->run.groups) {
+        SCOPED_MEMORY char *path = path_of_database(invocation, group, uses_pid ? "-%pid%" : "");
+        uses[places[group - work->run.groups.items] = strings_add(&paths, path)]++;
+    }
+    bool is_shared = !uses_pid && paths.texts.count == 1;
+    for (uint32_t index = 0; index < (is_shared ? 1 : work->run.groups.count); index++) {
+        const struct omni_group *group = group_at(work, index);
+        SCOPED_MEMORY char *path = is_shared || uses[places[index]] == 1
+                                       ? text_copy(strings_text(&paths, places[index]))
+                                       : path_of_database(invocation, group, "-%pid%-%nid%");
+        announce(work, group, "rocpd", path);
+        warn_if_failed(invocation,
+                       omni_rocpd_write(path, &work->run, is_shared ? ALL_GROUPS : index));
+    }
 }
 
 static struct error *write_report(struct result_writer *work, const struct omni_report *report,
@@ -243,8 +284,18 @@ static void print_notes(const struct result_writer *work)
                 omni_warn(work->invocation, "%s",
                           catalog_text(catalog, note_at(catalog, id)->text));
     }
+    const struct omni_settings *settings = &work->invocation->settings;
+    bool has_selected = !*omni_text(settings, OMNI_SELECTED_REGIONS);
+    VEC_EACH (part, work->run.parts)
+        has_selected |= part->tracks[0].selected.count > 0;
+    if (!has_selected)
+        omni_warn(
+            work->invocation,
+            "%sSELECTED_REGIONS: no range of such a name was started with roctxRangeStart and "
+            "stopped, so the files are empty; kymo export has the whole run",
+            settings->product->prefix);
     VEC_EACH (group, work->run.groups)
-        if (group->processes > 1)
+        if (group->processes > 1 && !group->is_muted)
             omni_log(work->invocation, 0,
                      "[%" PRIu64 "] fork() called on PID %" PRIu64
                      "; its %u descendants are in its files",
@@ -257,10 +308,15 @@ static void write_all(struct result_writer *work)
     const struct omni_settings *settings = &invocation->settings;
     bool is_combined = omni_on(settings, OMNI_PERFETTO_COMBINE_TRACES);
     print_notes(work);
+    if (omni_on(settings, OMNI_USE_ROCPD))
+        write_databases(work);
     for (uint32_t group = 0;
          omni_on(settings, OMNI_TRACE) && group < (is_combined ? 1 : work->run.groups.count);
          group++)
         warn_if_failed(invocation, write_trace(work, is_combined ? ALL_GROUPS : group));
+    SCOPED_MEMORY char *merged = path_of_output(invocation, NULL, "", "merged", "proto");
+    if (omni_on(settings, OMNI_TRACE) && omni_on(settings, OMNI_MERGE_PERFETTO_FILES))
+        warn_if_failed(invocation, write_trace_file(work, ALL_GROUPS, merged));
     if (omni_on(settings, OMNI_PROFILE))
         warn_if_failed(invocation, write_profiles(work));
     if (omni_on(settings, OMNI_USE_CODE_COVERAGE))
@@ -293,6 +349,7 @@ static void move_captures(const struct omni_invocation *invocation, const struct
         if (rename(*path, new_path) < 0)
             omni_warn(invocation, "the capture stays at %s: %s", *path, strerror(errno));
     }
+    rank_filter_remove_notes(folder);
     rmdir(folder);
 }
 
@@ -317,8 +374,13 @@ static struct error *open_own(const struct omni_invocation *invocation, const ch
     return NULL;
 }
 
-void omni_results_write(const struct omni_invocation *invocation, const char *folder)
+void omni_results_write(const struct omni_invocation *command, const char *folder)
 {
+    // This rank speaks for all the others too.
+    struct omni_invocation telling = *command;
+    telling.tells_results = true;
+    telling.is_muted = false;
+    const struct omni_invocation *invocation = &telling;
     SCOPED(run_close) capture_vec captures = {0};
     SCOPED_JSON *outputs = json_pack("{s[]s[]s[]}", "text", "json", "protobuf");
 
@@ -327,14 +389,16 @@ void omni_results_write(const struct omni_invocation *invocation, const char *fo
     const struct run opened = run_of(&captures);
     struct result_writer work = {.invocation = invocation, .captures = &opened, .outputs = outputs};
     omni_run_make(&work.run, &opened, &work.invocation->settings);
-    bool is_whole = true;
+    bool is_whole = true, has_groups = work.run.groups.count;
     VEC_EACH (capture, captures)
         is_whole &= capture->complete;
+    struct omni_group first = has_groups ? *work.run.groups.items : (struct omni_group){0};
+    rank_filter_apply(invocation, folder, &work.run);
     if (work.run.groups.count)
         write_all(&work);
-    else
+    if (!has_groups)
         omni_warn(invocation, "nothing was recorded");
-    if (is_whole && work.run.groups.count && !work.invocation->shares_folder)
-        move_captures(invocation, work.run.groups.items, folder);
+    if (is_whole && has_groups && !invocation->shares_folder)
+        move_captures(invocation, &first, folder);
     omni_run_free(&work.run);
 }

@@ -1,9 +1,11 @@
 #include "omnitrace/cli/translate.h"
 
 #include <math.h>
+#include <net/if.h>
 
 #include "base/files.h"
 #include "base/units.h"
+#include "omnitrace/analysis/counters.h"
 #include "omnitrace/settings/components.h"
 #include "recorder/metrics/counters.h"
 
@@ -91,14 +93,55 @@ static struct error *set_sampling(struct omni_invocation *invocation, struct set
     return NULL;
 }
 
+static bool has_interface(const struct omni_invocation *invocation, enum omni_key key,
+                          const char *name)
+{
+    bool exists = if_nametoindex(name);
+    if (!exists)
+        omni_warn(invocation, "%s%s: this machine has no network interface %s",
+                  invocation->settings.product->prefix, omni_table[key].name, name);
+    return exists;
+}
+
+// PAPI's network events and the successor's NICs are both among the recorder's polls.
+static void choose_network_counters(struct omni_invocation *invocation, const text_vec *events)
+{
+    struct omni_settings *settings = &invocation->settings;
+    SCOPED_BUFFER(patterns);
+    VEC_EACH (event, *events) {
+        SCOPED_MEMORY char *counter = omni_counter_of_network_event(*event);
+        const char *rest = text_after(*event, OMNI_NETWORK_EVENT);
+        SCOPED_MEMORY char *interface = rest ? text_copy_part(rest, strcspn(rest, ":")) : NULL;
+        if (rest && !counter)
+            omni_warn(invocation,
+                      "%sPAPI_EVENTS: %s is left out: only bytes and packets are polled",
+                      settings->product->prefix, *event);
+        else if (rest && has_interface(invocation, OMNI_PAPI_EVENTS, interface))
+            buffer_print(&patterns, "%s ", counter);
+    }
+    SCOPED(text_vec_free)
+    text_vec names = omni_split(omni_text(settings, OMNI_SAMPLING_AINICS), OMNI_LIST_SEPARATORS);
+    VEC_EACH (name, names)
+        if (omni_list_has("all", *name))
+            buffer_print(&patterns, "network.* ");
+        else if (!omni_list_has("none", *name) &&
+                 has_interface(invocation, OMNI_SAMPLING_AINICS, *name))
+            buffer_print(&patterns, "network.%s.* ", *name);
+    if (patterns.count)
+        omni_set(settings, OMNI_NETWORK_COUNTERS, buffer_text(&patterns));
+}
+
 static void set_measurements(struct omni_invocation *invocation, struct settings *out)
 {
     struct omni_settings *settings = &invocation->settings;
     SCOPED(text_vec_free)
     text_vec events = omni_split(omni_text(settings, OMNI_PAPI_EVENTS), OMNI_LIST_SEPARATORS),
              usable = {0}, counters = {0}, metrics = {0};
+    choose_network_counters(invocation, &events);
     VEC_EACH (event, events) {
-        char *counter = usable_counter(invocation, OMNI_PAPI_EVENTS, *event);
+        char *counter = text_after(*event, OMNI_NETWORK_EVENT)
+                            ? NULL
+                            : usable_counter(invocation, OMNI_PAPI_EVENTS, *event);
         if (!counter)
             continue;
         VEC_PUSH(usable, text_copy(*event));
@@ -110,8 +153,9 @@ static void set_measurements(struct omni_invocation *invocation, struct settings
     SCOPED(series_free)
     series_vec series =
         omni_on(settings, OMNI_PROFILE) ? series_choose(settings, FROM_REGIONS) : (series_vec){0};
-    bool polls =
-        omni_on(settings, OMNI_USE_PROCESS_SAMPLING) || omni_on(settings, OMNI_USE_SAMPLING);
+    bool polls = omni_on(settings, OMNI_USE_PROCESS_SAMPLING) ||
+                 omni_on(settings, OMNI_USE_SAMPLING) ||
+                 *omni_text(settings, OMNI_NETWORK_COUNTERS);
     VEC_EACH (one, series) {
         polls |= one->component->method >= BY_CHANGE;
         if (*one->component->metric)
@@ -155,7 +199,8 @@ static void set_devices(struct omni_settings *settings, struct settings *out)
                      omni_on(settings, OMNI_ROCTRACER_HSA_ACTIVITY));
     SETTINGS_SET(out, gpu,
                  omni_on(settings, OMNI_USE_ROCTRACER) || omni_on(settings, OMNI_USE_ROCTX) ||
-                     omni_on(settings, OMNI_USE_RCCLP) || polls);
+                     omni_on(settings, OMNI_USE_RCCLP) || polls ||
+                     *omni_text(settings, OMNI_SELECTED_REGIONS));
     if (!omni_on(settings, OMNI_USE_ROCTRACER)) {
         omni_set(settings, OMNI_ROCTRACER_HIP_API, "false");
         omni_set(settings, OMNI_ROCTRACER_HIP_ACTIVITY, "false");
@@ -266,6 +311,8 @@ struct error *omni_translate_settings(struct omni_invocation *invocation,
     SETTINGS_SET(out, openmp,
                  omni_on(settings, OMNI_USE_OMPT) || omni_on(settings, OMNI_USE_CAUSAL));
     SETTINGS_SET(out, kokkos, omni_on(settings, OMNI_USE_KOKKOSP));
+    SETTINGS_SET(out, shmem, omni_on(settings, OMNI_USE_OPENSHMEM));
+    SETTINGS_SET(out, ucx, omni_on(settings, OMNI_USE_UCX) ? UCX_ALL : UCX_OFF);
     set_devices(settings, out);
     if (omni_on(settings, OMNI_USE_CAUSAL))
         return set_experiments(invocation, out);

@@ -29,8 +29,10 @@ json_t *omni_json_setting(const struct omni_settings *settings, enum omni_key ke
 {
     static const char *const types[] = {"bool", "int", "double", "string", "string"};
     const struct omni_setting *setting = &omni_table[key];
-    SCOPED_MEMORY char *variable = text_format("%s%s", settings->product->prefix, setting->name),
-                       *name = text_copy(setting->name), *flag = text_format("--%s", setting->name);
+    SCOPED_MEMORY char *variable =
+                           text_format("%s%s", settings->product->prefix, omni_name(settings, key)),
+                       *name = text_copy(omni_name(settings, key)),
+                       *flag = text_format("--%s", name);
     for (size_t i = 0; name[i]; i++) {
         name[i] = (char)tolower(name[i]);
         flag[i + 2] = (char)(name[i] == '_' ? '-' : name[i]);
@@ -38,7 +40,7 @@ json_t *omni_json_setting(const struct omni_settings *settings, enum omni_key ke
     return json_pack("{sssssssisis[s]sosssoso}", "name", name, "environ", variable, "description",
                      setting->description, "count", -1, "max_count", 1, "cmdline", flag,
                      "categories", words_of(setting->categories), "data_type", types[setting->type],
-                     "initial", value_of(setting->type, setting->default_value), "value",
+                     "initial", value_of(setting->type, omni_default(settings, key)), "value",
                      value_of(setting->type, omni_text(settings, key)));
 }
 
@@ -72,13 +74,13 @@ static void describe_machine(json_t *info)
 static json_t *info_of(const struct omni_run *run)
 {
     const struct catalog *catalog = &run->parts.items->capture->catalog;
-    static const char *const variables[] = {"PWD", "USER", "HOME", "SHELL"},
-                             *const version[][2] = {{"VERSION", OMNI_VERSION},
-                                                    {"GIT_REVISION", "kymo " KYMO_VERSION}};
-    static const struct {
-        const char *name;
-        int number;
-    } parts[] = {{"MAJOR", 1}, {"MINOR", 12}, {"PATCH", 0}};
+    static const char *const variables[] = {"PWD", "USER", "HOME", "SHELL"}, *const parts[] = {
+                                                                                 "MAJOR", "MINOR",
+                                                                                 "PATCH"};
+    const char *numbers = run->settings->product->version, *const version[][2] = {
+                                                               {"VERSION", numbers},
+                                                               {"GIT_REVISION",
+                                                                "kymo " KYMO_VERSION}};
     char date[16], clock[16];
     time_t start = (time_t)(fact_value(catalog, FACT_CALENDAR_NS) / NS_PER_S);
     strftime(date, sizeof date, "%D", localtime(&start));
@@ -93,9 +95,9 @@ static json_t *info_of(const struct omni_run *run)
         bool is_part = i >= COUNT_OF(version);
         SCOPED_MEMORY char *key =
             text_format("%s%s%s", run->settings->product->prefix, is_part ? "VERSION_" : "",
-                        is_part ? parts[i - COUNT_OF(version)].name : version[i][0]);
+                        is_part ? parts[i - COUNT_OF(version)] : version[i][0]);
         json_object_set_new(info, key,
-                            is_part ? json_integer(parts[i - COUNT_OF(version)].number)
+                            is_part ? json_integer((json_int_t)text_take_number(&numbers))
                                     : json_text(version[i][1]));
     }
     for (size_t i = 0; i < COUNT_OF(variables); i++)
@@ -149,9 +151,8 @@ json_t *omni_json_metadata(const struct omni_run *run, json_t *outputs)
 {
     json_t *settings = json_object();
     for (enum omni_key key = 0; key < OMNI_KEYS; key++) {
-        json_t *setting = omni_list_has(omni_table[key].categories, "unlisted")
-                              ? NULL
-                              : omni_json_setting(run->settings, key);
+        json_t *setting =
+            omni_is_listed(run->settings, key) ? omni_json_setting(run->settings, key) : NULL;
         json_object_set_new(settings, json_string_value(json_at(setting, "environ", NULL)),
                             setting);
     }

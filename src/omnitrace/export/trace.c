@@ -12,6 +12,12 @@
 // A few scheduler ticks. After a longer time without a sample, nothing is known to have gone on.
 #define LONGEST_GAP_NS (20 * NS_PER_MS)
 
+// The categories whose bytes are counted, with the titles for sending and receiving.
+static const char *const libraries[][3] = {{"mpi", "MPI Comm Send", "MPI Comm Recv"},
+                                           {"rccl", "RCCL Comm Send", "RCCL Comm Recv"},
+                                           {"ucx", "UCX Comm Send", "UCX Comm Recv"},
+                                           {"shmem", "SHMEM Comm Send", "SHMEM Comm Recv"}};
+
 struct track_rows {
     struct slice_row regions, samples; // of a thread
     uint64_t sampled_until_ns;
@@ -34,7 +40,8 @@ struct writing {
     struct omni_counters counters;
     struct buffer arguments;
     bool annotates;
-    uint32_t begin_name, end_name, category_name, mpi_name, rccl_name, sampling_category;
+    uint32_t begin_name, end_name, category_name, sampling_category;
+    uint32_t library_names[COUNT_OF(libraries)];
 };
 
 static void add_argument(struct writing *work, const char *name, enum argument_type type,
@@ -69,17 +76,16 @@ static struct bytes translate(struct writing *work, struct bytes arguments, uint
 
 static void count_bytes(struct writing *work, const struct omni_region *region)
 {
+    size_t library = 0;
+    while (library < COUNT_OF(libraries) && region->category != work->library_names[library])
+        library++;
     struct argument argument;
     for (struct cursor in = cursor_over(region->arguments);
-         (region->category == work->mpi_name || region->category == work->rccl_name) &&
-         argument_read(&in, &argument);) {
+         library < COUNT_OF(libraries) && argument_read(&in, &argument);) {
         bool receives = text_equal(catalog_text(work->catalog, argument.name), ARG_RECEIVED) ||
                         text_equal(catalog_text(work->catalog, region->label), "ncclRecv");
-        const char *const names[2][2] = {{"MPI Comm Send", "MPI Comm Recv"},
-                                         {"RCCL Comm Send", "RCCL Comm Recv"}};
         if (argument.type == ARGUMENT_AMOUNT)
-            omni_counters_add_bytes(&work->counters,
-                                    names[region->category == work->rccl_name][receives],
+            omni_counters_add_bytes(&work->counters, libraries[library][1 + receives],
                                     region->track, region->ns, argument.value);
     }
 }
@@ -157,24 +163,26 @@ static void on_sample(void *context, const struct omni_sample *sample)
     rows->sampled_until_ns = sample->ns;
 }
 
-static struct device_row *idle_device_row(struct writing *work, uint32_t queue, uint64_t start_ns)
+static struct device_row *idle_device_row(struct writing *work, uint32_t queue,
+                                          const struct operation *operation)
 {
     const struct track_item *track = track_at(work->catalog, queue);
     bool per_queue = omni_on(work->settings, OMNI_PERFETTO_ROCTRACER_PER_STREAM);
     uint64_t owner = per_queue ? queue : key_pair(track->parent, track->command);
     VEC_EACH (device, work->devices)
-        if (device->owner == owner && device->busy_until_ns <= start_ns)
+        if (device->owner == owner && device->busy_until_ns <= operation->start_ns)
             return device;
     const char *device_name = catalog_text(work->catalog, track->command),
                *queue_name = catalog_text(work->catalog, track->name);
     uint64_t device = text_take_number(&device_name);
-    VEC_PUSH(
-        work->devices,
-        {.row = {.track = (uint32_t)track->parent,
-                 .title = per_queue ? text_format("HIP Activity Device %" PRIu64 ", Queue %" PRIu64,
-                                                  device, text_take_number(&queue_name))
-                                    : text_format("HIP Activity Device %" PRIu64, device)},
-         .owner = owner});
+    VEC_PUSH(work->devices,
+             {.row = {.track = (uint32_t)track->parent,
+                      .title = operation->kind == OPERATION_RANGE ? text_copy("Ranges")
+                               : per_queue
+                                   ? text_format("HIP Activity Device %" PRIu64 ", Queue %" PRIu64,
+                                                 device, text_take_number(&queue_name))
+                                   : text_format("HIP Activity Device %" PRIu64, device)},
+              .owner = owner});
     return &VEC_LAST(work->devices);
 }
 
@@ -182,7 +190,7 @@ static void write_operation(struct writing *work, const struct event *event,
                             const struct omni_region *names)
 {
     struct operation operation = operation_read(event);
-    struct device_row *device = idle_device_row(work, event->track, operation.start_ns);
+    struct device_row *device = idle_device_row(work, event->track, &operation);
     device->busy_until_ns = operation.start_ns + operation.duration_ns;
     translate(work, operation.arguments, work->begin_name, operation.start_ns);
     if (operation.id)
@@ -221,8 +229,8 @@ static void write_part(struct writing *work, const struct omni_run *run, uint32_
     work->begin_name = catalog_string(catalog, "begin_ns");
     work->end_name = catalog_string(catalog, "end_ns");
     work->category_name = catalog_string(catalog, OMNI_CATEGORY_ARGUMENT);
-    work->mpi_name = catalog_string(catalog, "mpi");
-    work->rccl_name = catalog_string(catalog, "rccl");
+    for (size_t i = 0; i < COUNT_OF(libraries); i++)
+        work->library_names[i] = catalog_string(catalog, libraries[i][0]);
     work->sampling_category =
         omni_category_is_on(run->settings, sampling) ? catalog_string(catalog, sampling) : 0;
     for (uint32_t id = 0; id < track_count(catalog); id++)

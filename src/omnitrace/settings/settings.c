@@ -3,17 +3,67 @@
 #include <math.h>
 #include <strings.h>
 
+#include "bare/text.h"
+
 // Bounds the memory that a range such as 0-N expands to. No machine has more CPUs or threads.
 #define LARGEST_ID 100000
 // In nanoseconds, sums of a few such times still fit 64 bits.
 #define LONGEST_SECONDS 1e9
 
 const struct omni_product omni_products[2] = {
-    {"omnitrace", "OMNITRACE_", "omnitrace", "omnitrace"},
-    {"rocprof-sys", "ROCPROFSYS_", "rocprofsys", "rocprofiler-systems"}};
+    {"omnitrace", "OMNITRACE_", "omnitrace", "omnitrace", "1.12.0", false},
+    {"rocprof-sys", "ROCPROFSYS_", "rocprofsys", "rocprofiler-systems", "1.9.0", true}};
 
 #define OMNI_ROW(name, type, ...) {#name, OMNI_TYPE_##type, __VA_ARGS__},
 const struct omni_setting omni_table[OMNI_KEYS] = {OMNI_SETTINGS(OMNI_ROW)};
+
+static const char *const successor_names[OMNI_KEYS] = {
+    [OMNI_USE_ROCM_SMI] = "USE_AMD_SMI",
+    [OMNI_ROCM_SMI_METRICS] = "AMD_SMI_METRICS",
+};
+static const char *const successor_defaults[OMNI_KEYS] = {
+    [OMNI_TRACE] = "false",
+    [OMNI_USE_ROCPD] = "true",
+    [OMNI_ROCM_DOMAINS] = "hip_runtime_api,marker_api,kernel_dispatch,memory_copy,scratch_memory",
+    [OMNI_CPU_FREQ_ENABLED] = "false",
+    [OMNI_SAMPLING_CPUS] = "none",
+};
+
+const char *omni_name(const struct omni_settings *settings, enum omni_key key)
+{
+    return settings->product->is_successor && successor_names[key] ? successor_names[key]
+                                                                   : omni_table[key].name;
+}
+
+const char *omni_default(const struct omni_settings *settings, enum omni_key key)
+{
+    return settings->product->is_successor && successor_defaults[key]
+               ? successor_defaults[key]
+               : omni_table[key].default_value;
+}
+
+bool omni_is_default(const struct omni_settings *settings, enum omni_key key)
+{
+    const char *usual = omni_default(settings, key);
+    return omni_table[key].type == OMNI_TYPE_BOOL ? omni_on(settings, key) == omni_truth(usual)
+                                                  : omni_is(settings, key, usual);
+}
+
+bool omni_is_listed(const struct omni_settings *settings, enum omni_key key)
+{
+    const char *categories = omni_table[key].categories;
+    return !omni_list_has(categories, "unlisted") &&
+           (settings->product->is_successor || !omni_list_has(categories, "rocprofsys"));
+}
+
+enum omni_key omni_key_named(const char *name)
+{
+    enum omni_key key = 0;
+    while (key < OMNI_KEYS && !text_equal(omni_table[key].name, name) &&
+           !(successor_names[key] && text_equal(successor_names[key], name)))
+        key++;
+    return key;
+}
 
 void omni_settings_free(struct omni_settings *settings)
 {
@@ -32,9 +82,20 @@ void omni_set_default(struct omni_settings *settings, enum omni_key key, const c
         omni_set(settings, key, value);
 }
 
+void omni_set_truth(struct omni_settings *settings, enum omni_key key, bool value)
+{
+    omni_set(settings, key, value ? "true" : "false");
+}
+
+void omni_fill_unset(struct omni_settings *upper, const struct omni_settings *lower)
+{
+    for (enum omni_key key = 0; key < OMNI_KEYS; key++)
+        omni_set_default(upper, key, lower->values[key]);
+}
+
 const char *omni_text(const struct omni_settings *settings, enum omni_key key)
 {
-    return settings->values[key] ? settings->values[key] : omni_table[key].default_value;
+    return settings->values[key] ? settings->values[key] : omni_default(settings, key);
 }
 
 bool omni_truth(const char *text)

@@ -5,15 +5,14 @@
 #include "base/error.h"
 #include "omnitrace/settings/table.h"
 
-// The release whose interface this follows.
-#define OMNI_VERSION "1.12.0"
-
-// Omnitrace, or ROCm Systems Profiler, which is the same tool renamed.
+// Omnitrace, or its successor, ROCm Systems Profiler.
 struct omni_product {
     const char *name;       // of its commands, and in messages
     const char *prefix;     // of its variables
     const char *data_key;   // at the root of causal, coverage and function lists
     const char *config_key; // at the root of configs and metadata
+    const char *version;    // of the release that is followed
+    bool is_successor;
 };
 extern const struct omni_product omni_products[2];
 
@@ -38,6 +37,17 @@ void omni_settings_free(struct omni_settings *settings);
 // For values that are known to be good.
 void omni_set(struct omni_settings *settings, enum omni_key key, const char *value);
 void omni_set_default(struct omni_settings *settings, enum omni_key key, const char *value);
+void omni_set_truth(struct omni_settings *settings, enum omni_key key, bool value);
+// Gives `upper` the values of `lower` for the settings that it lacks.
+void omni_fill_unset(struct omni_settings *upper, const struct omni_settings *lower);
+
+// As the product has them, which may differ from the table.
+const char *omni_name(const struct omni_settings *settings, enum omni_key key);
+const char *omni_default(const struct omni_settings *settings, enum omni_key key);
+bool omni_is_default(const struct omni_settings *settings, enum omni_key key);
+bool omni_is_listed(const struct omni_settings *settings, enum omni_key key);
+// Finds a setting by its name in either product, in capitals. OMNI_KEYS if there is none.
+enum omni_key omni_key_named(const char *name);
 
 const char *omni_text(const struct omni_settings *settings, enum omni_key key);
 bool omni_on(const struct omni_settings *settings, enum omni_key key);

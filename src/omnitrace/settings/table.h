@@ -1,11 +1,15 @@
-// Omnitrace's settings, without their prefix.
+// The settings of Omnitrace and of its successor, without their prefix.
 //
 // X(name, type, default, categories, description). Those in "advanced" are hidden by default, those
 // in "unlisted" always. Those in "ignored" tune Omnitrace's own machinery, and those in "lacking"
-// get a warning.
+// get a warning. The successor lists those in "retired" only among all, and only it lists those in
+// "rocprofsys". Both accept every one. settings.c has the names and defaults that it has changed.
 #pragma once
 
 // clang-format off
+#define OMNI_CPU_METRICS_WORDS \
+    "all none frequency freq load memory page_rss virt_mem peak_rss ctx_switches page_faults cpu_time user_time kernel_time"
+
 #define OMNI_SETTINGS(X) \
     X(MODE, TEXT, "trace", "omnitrace core", "trace, sampling, causal or coverage") \
     X(CONFIG_FILE, TEXT, "", "omnitrace core config", "files to read settings from") \
@@ -26,9 +30,9 @@
     X(USE_OMPT, BOOL, "false", "omnitrace backend ompt", "OpenMP constructs are regions") \
     X(USE_KOKKOSP, BOOL, "false", "omnitrace backend kokkos", "Kokkos kernels are regions") \
     X(USE_RCCLP, BOOL, "false", "omnitrace backend rocm", "RCCL calls are regions") \
-    X(USE_ROCTX, BOOL, "false", "omnitrace backend rocm", "ROCTx ranges are regions") \
-    X(USE_ROCTRACER, BOOL, "true", "omnitrace backend rocm", "trace GPU calls and work") \
-    X(USE_ROCPROFILER, BOOL, "true", "omnitrace backend rocm", "read the counters in ROCM_EVENTS") \
+    X(USE_ROCTX, BOOL, "false", "omnitrace backend rocm retired", "ROCTx ranges are regions") \
+    X(USE_ROCTRACER, BOOL, "true", "omnitrace backend rocm retired", "trace GPU calls and work") \
+    X(USE_ROCPROFILER, BOOL, "true", "omnitrace backend rocm retired", "read the counters in ROCM_EVENTS") \
     X(USE_ROCM_SMI, BOOL, "true", "omnitrace backend rocm", "poll the GPUs' sensors") \
     X(TRACE_DELAY, REAL, "0", "omnitrace trace", "seconds before regions are kept") \
     X(TRACE_DURATION, REAL, "0", "omnitrace trace", "seconds for which they are kept; 0 is to the end") \
@@ -64,23 +68,23 @@
     X(PROCESS_SAMPLING_FREQ, REAL, "0", "omnitrace process_sampling", "polls a second; 0 is SAMPLING_FREQ, up to 100") \
     X(PROCESS_SAMPLING_DELAY, REAL, "0", "omnitrace process_sampling unlisted", "seconds before the first poll") \
     X(PROCESS_SAMPLING_DURATION, REAL, "-1", "omnitrace process_sampling", "seconds of polling; below 0, SAMPLING_DURATION") \
-    X(CPU_FREQ_ENABLED, BOOL, "true", "omnitrace process_sampling unlisted", "poll the host") \
+    X(CPU_FREQ_ENABLED, BOOL, "true", "rocprofsys process_sampling", "poll the host") \
     X(SAMPLING_CPUS, IDS, "", "omnitrace process_sampling", "the CPUs whose frequency is polled") \
     X(SAMPLING_GPUS, IDS, "all", "omnitrace process_sampling rocm", "the GPUs that are polled") \
     X(TIMEMORY_COMPONENTS, TEXT, "wall_clock", "omnitrace timemory component", "what is measured for each region") \
     X(PAPI_EVENTS, TEXT, "", "omnitrace timemory hardware_counters", "CPU counters to read") \
     X(NETWORK_INTERFACE, TEXT, "", "timemory advanced lacking", "network_stats sums all interfaces") \
     X(ROCM_EVENTS, TEXT, "", "omnitrace rocm hardware_counters", "GPU counters to read for each kernel") \
-    X(ROCM_SMI_METRICS, TEXT, "busy,temp,power,mem_usage", "omnitrace rocm advanced", "the sensors that are polled") \
-    X(ROCTRACER_HIP_API, BOOL, "true", "omnitrace rocm advanced", "HIP calls are regions") \
-    X(ROCTRACER_HIP_API_BACKTRACE, BOOL, "false", "omnitrace rocm advanced lacking", "HIP calls carry no stack") \
-    X(ROCTRACER_HIP_ACTIVITY, BOOL, "true", "omnitrace rocm advanced", "keep kernels and copies") \
-    X(ROCTRACER_HSA_API, BOOL, "false", "omnitrace rocm advanced", "HSA calls are regions") \
-    X(ROCTRACER_HSA_API_TYPES, TEXT, "", "omnitrace rocm advanced", "only these HSA calls") \
-    X(ROCTRACER_HSA_ACTIVITY, BOOL, "false", "omnitrace rocm advanced", "keep HSA's copies") \
-    X(ROCTRACER_DISCARD_BARRIERS, BOOL, "false", "omnitrace rocm advanced", "barriers of a device are never kept") \
-    X(PERFETTO_ROCTRACER_PER_STREAM, BOOL, "true", "omnitrace rocm perfetto advanced", "a track for each queue, not for each device") \
-    X(PERFETTO_COMPACT_ROCTRACER_ANNOTATIONS, BOOL, "false", "omnitrace rocm perfetto advanced lacking", "each argument is an annotation of its own") \
+    X(ROCM_SMI_METRICS, TEXT, "busy,temp,power,mem_usage", "omnitrace backend rocm advanced", "the sensors that are polled: busy, temp, power, mem_usage, gfx_clock, mem_clock or all") \
+    X(ROCTRACER_HIP_API, BOOL, "true", "omnitrace rocm advanced retired", "HIP calls are regions") \
+    X(ROCTRACER_HIP_API_BACKTRACE, BOOL, "false", "omnitrace rocm advanced lacking retired", "HIP calls carry no stack") \
+    X(ROCTRACER_HIP_ACTIVITY, BOOL, "true", "omnitrace rocm advanced retired", "keep kernels and copies") \
+    X(ROCTRACER_HSA_API, BOOL, "false", "omnitrace rocm advanced retired", "HSA calls are regions") \
+    X(ROCTRACER_HSA_API_TYPES, TEXT, "", "omnitrace rocm advanced retired", "only these HSA calls") \
+    X(ROCTRACER_HSA_ACTIVITY, BOOL, "false", "omnitrace rocm advanced retired", "keep HSA's copies") \
+    X(ROCTRACER_DISCARD_BARRIERS, BOOL, "false", "omnitrace rocm advanced retired", "barriers of a device are never kept") \
+    X(PERFETTO_ROCTRACER_PER_STREAM, BOOL, "true", "omnitrace rocm perfetto advanced retired", "a track for each queue, not for each device") \
+    X(PERFETTO_COMPACT_ROCTRACER_ANNOTATIONS, BOOL, "false", "omnitrace rocm perfetto advanced lacking retired", "each argument is an annotation of its own") \
     X(KOKKOSP_PREFIX, TEXT, "", "omnitrace kokkos advanced", "goes before the names of Kokkos regions") \
     X(KOKKOSP_NAME_LENGTH_MAX, INT, "0", "omnitrace kokkos advanced", "leave out Kokkos regions with longer names") \
     X(KOKKOSP_DEEP_COPY, BOOL, "false", "omnitrace kokkos advanced", "deep copies are regions") \
@@ -156,9 +160,55 @@
     X(RCCLP_PERMIT_LIST, TEXT, "", "unlisted", "only these RCCL calls") \
     X(RCCLP_REJECT_LIST, TEXT, "", "unlisted", "not these RCCL calls") \
     X(COMMAND_LINE, TEXT, "", "unlisted", "stands for the command in path keys") \
-    X(LOG_FILE, TEXT, "", "unlisted", "messages go there instead of to standard error") \
+    X(LOG_FILE, TEXT, "", "rocprofsys debugging advanced", "a file that messages are added to") \
     X(REGION_LABELS, TEXT, "", "unlisted", "what --label asked for") \
     X(ROOT_REGION, BOOL, "true", "unlisted", "the program as a whole is a region") \
+    X(USE_ROCPD, BOOL, "false", "rocprofsys backend rocpd", "write a rocpd database") \
+    X(USE_UCX, BOOL, "false", "rocprofsys backend ucx", "UCX calls are regions") \
+    X(USE_OPENSHMEM, BOOL, "false", "rocprofsys backend shmem", "OpenSHMEM calls are regions") \
+    X(SHMEM_PERMIT_LIST, TEXT, "", "rocprofsys shmem advanced", "only these OpenSHMEM calls, or all, init, sync, rma, collective, reduction, atomics, memory; by default all but the last two") \
+    X(SHMEM_REJECT_LIST, TEXT, "", "rocprofsys shmem advanced", "not these calls or kinds") \
+    X(USE_ROCM, BOOL, "true", "rocprofsys backend rocm advanced", "false leaves out all GPU calls and work") \
+    X(ROCM_DOMAINS, TEXT, "", "rocprofsys rocm", "the kinds of GPU calls and work to keep; avail --list-domains names them") \
+    X(ROCM_HIP_RUNTIME_API_OPERATIONS, TEXT, "", "rocprofsys rocm advanced", "only the HIP calls that match these patterns") \
+    X(ROCM_HIP_RUNTIME_API_OPERATIONS_EXCLUDE, TEXT, "", "rocprofsys rocm advanced", "not the HIP calls that match these patterns") \
+    X(ROCM_HSA_CORE_API_OPERATIONS, TEXT, "", "rocprofsys rocm advanced", "only the core HSA calls that match these patterns") \
+    X(ROCM_HSA_CORE_API_OPERATIONS_EXCLUDE, TEXT, "", "rocprofsys rocm advanced", "not the core HSA calls that match these patterns") \
+    X(ROCM_HSA_AMD_EXT_API_OPERATIONS, TEXT, "", "rocprofsys rocm advanced", "only the hsa_amd calls that match these patterns") \
+    X(ROCM_HSA_AMD_EXT_API_OPERATIONS_EXCLUDE, TEXT, "", "rocprofsys rocm advanced", "not the hsa_amd calls that match these patterns") \
+    X(ROCM_RCCL_API_OPERATIONS, TEXT, "", "rocprofsys rocm advanced", "only the RCCL calls that match these patterns") \
+    X(ROCM_RCCL_API_OPERATIONS_EXCLUDE, TEXT, "", "rocprofsys rocm advanced", "not the RCCL calls that match these patterns") \
+    X(ROCM_MEMORY_COPY_OPERATIONS, TEXT, "", "rocprofsys rocm advanced", "only the copies that match these patterns") \
+    X(ROCM_MEMORY_COPY_OPERATIONS_EXCLUDE, TEXT, "", "rocprofsys rocm advanced", "not the copies that match these patterns") \
+    X(ROCM_OMPT_OPERATIONS, TEXT, "", "rocprofsys rocm advanced", "only the OpenMP constructs that match these patterns") \
+    X(ROCM_OMPT_OPERATIONS_EXCLUDE, TEXT, "", "rocprofsys rocm advanced", "not the OpenMP constructs that match these patterns") \
+    X(ROCM_GROUP_BY_QUEUE, BOOL, "false", "rocprofsys rocm perfetto lacking", "work is on a track for each queue or stream that the runtime reports") \
+    X(GPU_PERF_COUNTERS, TEXT, "", "rocprofsys rocm hardware_counters lacking", "GPU counters are not polled; ROCM_EVENTS reads them for each kernel") \
+    X(ROCM_SPM_EVENTS, TEXT, "", "rocprofsys rocm hardware_counters advanced lacking", "GPU counters are not streamed; ROCM_EVENTS reads them for each kernel") \
+    X(ROCM_SPM_SAMPLE_INTERVAL, INT, "0", "rocprofsys rocm hardware_counters advanced lacking", "GPU counters are not streamed") \
+    X(USE_UNIFIED_MEMORY_PROFILING, BOOL, "false", "rocprofsys backend rocm lacking", "a GPU's page faults and migrations are not recorded") \
+    X(UNIFIED_MEMORY_OUTPUT_PATH, TEXT, "", "rocprofsys rocm io advanced lacking", "there is no report on unified memory") \
+    X(USE_HIPFILE, BOOL, "false", "rocprofsys process_sampling advanced lacking", "hipFile's counters are not read") \
+    X(HIPFILE_METRICS, TEXT, "", "rocprofsys process_sampling advanced lacking", "hipFile's counters are not read") \
+    X(SELECTED_REGIONS, TEXT, "", "rocprofsys trace rocm", "keep only what happens while a ROCTx range with one of these names is started") \
+    X(CPU_METRICS, TEXT, "all", "rocprofsys process_sampling", "what is polled of the host: " OMNI_CPU_METRICS_WORDS) \
+    X(USE_AINIC, BOOL, "false", "rocprofsys process_sampling", "poll the network interfaces in SAMPLING_AINICS, or else all") \
+    X(SAMPLING_AINICS, TEXT, "none", "rocprofsys process_sampling sampling", "the network interfaces whose bytes and packets are polled, without RDMA's") \
+    X(RANK_FILTER_OUTPUT, IDS, "", "rocprofsys io mpi advanced", "only these ranks get files") \
+    X(RANK_FILTER_LOGS, IDS, "", "rocprofsys io mpi advanced", "only these ranks print messages") \
+    X(RANK_FILTER_ID, TEXT, "", "rocprofsys io mpi advanced", "the variable that holds a rank's number for those filters") \
+    X(MERGE_PERFETTO_FILES, BOOL, "false", "rocprofsys perfetto advanced", "also write merged.proto, with all ranks") \
+    X(TRACE_LEGACY, BOOL, "false", "rocprofsys backend perfetto advanced", "the same as TRACE; the trace is always written when the program has ended") \
+    X(LOG_LEVEL, TEXT, "info", "rocprofsys debugging advanced", "trace, debug, info, warning, error, critical or off; failures and losses are always told") \
+    X(KILL_DELAY, INT, "0", "rocprofsys advanced lacking", "signals reach the program at once, and its files are written all the same") \
+    X(PERFETTO_FLUSH_PERIOD_MS, INT, "10000", "rocprofsys perfetto advanced ignored", "") \
+    X(CI_SKIP_PUSH_POP_CHECK, BOOL, "false", "rocprofsys debugging advanced ignored", "") \
+    X(SAMPLING_TIMER, TEXT, "", "unlisted", "cputime or realtime") \
+    X(AMD_SMI_FREQ, REAL, "0", "unlisted", "the default of PROCESS_SAMPLING_FREQ") \
+    X(NETWORK_COUNTERS, TEXT, "", "unlisted", "the counters of interfaces that other settings ask for, as patterns") \
+    X(PRESET_DIR, TEXT, "", "unlisted", "a folder with more presets") \
+    X(DEFAULT_MAX_LIBRARY_FUNCTIONS, INT, "0", "unlisted", "the default of --max-library-functions") \
+    X(NEWEST_DEFAULTS, BOOL, "false", "unlisted", "leave out the samples and the trace that version 0.1 made unasked") \
     X(CI, BOOL, "false", "omnitrace debugging advanced ignored", "") \
     X(DEBUG, BOOL, "false", "omnitrace debugging ignored", "") \
     X(DL_VERBOSE, INT, "0", "omnitrace debugging advanced ignored", "") \

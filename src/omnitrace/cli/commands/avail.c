@@ -1,4 +1,5 @@
 // omnitrace-avail: lists settings, components and counters, and writes config files.
+#include <net/if.h>
 #include <unistd.h>
 
 #include "base/patterns.h"
@@ -8,6 +9,7 @@
 #include "omnitrace/export/documents.h"
 #include "omnitrace/export/files.h"
 #include "omnitrace/export/grid.h"
+#include "omnitrace/settings/domains.h"
 #include "recorder/metrics/counters.h"
 
 // Where values begin in a generated config file: behind the longest name.
@@ -26,6 +28,8 @@ static const struct flag avail_flags[] = {
     FLAG("-a --all", 0, TRUTH, "all lists, with all columns"),
     FLAG("--advanced", 0, TRUTH, "the advanced settings too"),
     FLAG("--list-categories", 0, 0, "list the categories"),
+    FLAG("--list-domains", 0, 0, "list the values of ROCM_DOMAINS"),
+    FLAG("--list-operations", 1, 1, "say what this domain holds, and which settings filter it"),
     FLAG("--list-keys", 0, TRUTH, "list the keys that paths may hold"),
     FLAG("--expand-keys", 0, TRUTH, "show their values"),
     HEADING("FILTER"),
@@ -168,13 +172,19 @@ static void end_table(struct listing *listing, bool is_sorted)
     grid_free(grid);
 }
 
-static bool is_listed(const struct listing *listing, const struct omni_setting *setting)
+static bool is_listed(const struct listing *listing, enum omni_key key)
 {
     const struct flags *flags = listing->flags;
-    return !omni_list_has(setting->categories, "unlisted") &&
-           !(flag_is_on(flags, "--available") && omni_list_has(setting->categories, "lacking")) &&
-           (flag_is_on(flags, "--advanced") || flag_is_on(flags, "--all") ||
-            !omni_list_has(setting->categories, "advanced"));
+    const struct omni_settings *settings = &listing->invocation->settings;
+    const char *categories = omni_table[key].categories;
+    bool has_all = flag_is_on(flags, "--advanced") || flag_is_on(flags, "--all");
+    // In a config file, the default of a retired switch would hold against ROCM_DOMAINS.
+    if (settings->product->is_successor && omni_list_has(categories, "retired"))
+        return settings->values[key] || (has_all && !flag_values(flags, "-G"));
+    return omni_is_listed(settings, key) &&
+           !(flag_is_on(flags, "--available") && omni_list_has(categories, "lacking")) &&
+           (has_all || !omni_list_has(categories, "advanced") ||
+            (settings->product->is_successor && flag_values(flags, "-r")));
 }
 
 static const char *description_of(const struct omni_setting *setting)
@@ -194,7 +204,7 @@ static void list_settings(struct listing *listing)
         SCOPED_MEMORY char *expanded = flag_is_on(listing->flags, "--expand-keys")
                                            ? path_expand(listing->invocation, NULL, value)
                                            : text_copy(value);
-        if (is_listed(listing, &omni_table[key]))
+        if (is_listed(listing, key))
             add_row(listing,
                     (const char *[]){json_string_value(json_at(json, "environ", NULL)), expanded,
                                      json_string_value(json_at(json, "data_type", NULL)),
@@ -236,7 +246,46 @@ static void list_counters(struct listing *listing)
         {"HARDWARE COUNTER"}, {"DEVICE", "!"}, {"AVAILABLE", "!"}, {"DESCRIPTION", "-d"}, {0}};
     begin_table(listing, "hw_counters::", columns);
     counters_list(take_counter, listing);
+    static const char *const counts[] = {"rx:byte", "rx:packet", "tx:byte", "tx:packet"};
+    struct if_nameindex *interfaces = if_nameindex();
+    for (const struct if_nameindex *at = interfaces; at && at->if_name; at++) {
+        for (size_t i = 0; i < COUNT_OF(counts); i++) {
+            SCOPED_MEMORY char *name = text_format("net:::%s:%s", at->if_name, counts[i]);
+            take_counter(listing, name, "polled for the whole machine");
+        }
+    }
+    if (interfaces)
+        if_freenameindex(interfaces);
     end_table(listing, false);
+}
+
+static void list_domains(struct listing *listing)
+{
+    static const struct column_choice columns[] = {
+        {"DOMAIN"}, {"AVAILABLE", "!"}, {"DESCRIPTION"}, {0}};
+    begin_table(listing, "", columns);
+    for (const struct omni_term *domain = omni_domains; domain->name; domain++)
+        if (domain->description || !flag_is_on(listing->flags, "--available"))
+            add_row(listing,
+                    (const char *[]){domain->name, domain->description ? "true" : "false",
+                                     domain->description ? domain->description : ""},
+                    "");
+    end_table(listing, false);
+}
+
+// kymo learns the names of a runtime's calls from that runtime, so it has no list of them.
+static void describe_domain(struct listing *listing, const struct omni_term *domain)
+{
+    const struct omni_settings *settings = &listing->invocation->settings;
+    SCOPED_MEMORY char *filter = text_format("ROCM_%s_OPERATIONS", domain->name);
+    enum omni_key key = config_key(filter);
+    fprintf(listing->out, "%s: %s\n", domain->name,
+            domain->description ? domain->description : "kymo does not record it");
+    if (key != OMNI_KEYS)
+        fprintf(listing->out,
+                "Its operations have the names that its regions have. These settings filter them:\n"
+                "    %1$s%2$s\n    %1$s%2$s_EXCLUDE\n",
+                settings->product->prefix, omni_name(settings, key));
 }
 
 static void list_keys(struct listing *listing)
@@ -322,8 +371,7 @@ static struct error *write_configs(struct listing *listing)
     for (enum omni_key key = 0; key < OMNI_KEYS; key++) {
         SCOPED_JSON *setting = omni_json_setting(&listing->invocation->settings, key);
         const char *name = json_string_value(json_at(setting, "environ", NULL));
-        if (is_listed(listing, &omni_table[key]) &&
-            is_wanted(listing, name, omni_table[key].categories))
+        if (is_listed(listing, key) && is_wanted(listing, name, omni_table[key].categories))
             json_object_set(settings, name, setting);
     }
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
@@ -351,6 +399,11 @@ static void print_lists(struct listing *listing)
     bool has_all = flag_is_on(flags, "--all");
     if (flag_values(flags, "--list-categories")) {
         list_categories(listing->out);
+    } else if (flag_values(flags, "--list-domains")) {
+        list_domains(listing);
+    } else if (flag_values(flags, "--list-operations")) {
+        describe_domain(listing,
+                        omni_term_find(omni_domains, flag_value(flags, "--list-operations", 0)));
     } else if (flag_is_on(flags, "--list-keys")) {
         list_keys(listing);
     } else {
@@ -366,11 +419,14 @@ static void print_lists(struct listing *listing)
 
 struct error *omni_command_avail(struct omni_invocation *invocation)
 {
-    SCOPED(flags_free) struct flags flags = {.tables = {avail_flags}};
+    SCOPED(flags_free) struct flags flags = {.known = {.tables = {avail_flags}}};
     TRY(flags_parse(&flags, invocation));
     if (flags.is_done)
         return NULL;
     TRY(flag_check(&flags, "-F", "txt json xml"));
+    const char *domain = flag_value(&flags, "--list-operations", 0);
+    if (domain && !omni_term_find(omni_domains, domain))
+        return error_usage("there is no domain '%.60s'; --list-domains names them", domain);
     if (flag_is_on(&flags, "--csv") && flag_is_on(&flags, "--markdown"))
         return error_usage("--csv and --markdown exclude each other");
     const text_vec *filters[] = {flag_values(&flags, "-r"), flag_values(&flags, "-R"),

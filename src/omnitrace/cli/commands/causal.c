@@ -181,7 +181,8 @@ static struct error *prepare(struct run_series *series)
 
 struct error *omni_command_causal(struct omni_invocation *invocation)
 {
-    SCOPED(flags_free) struct flags flags = {.tables = {causal_flags}, .takes_command = true};
+    SCOPED(flags_free)
+    struct flags flags = {.known = {.tables = {causal_flags}, .takes_command = true}};
     TRY(flags_parse(&flags, invocation));
     if (flags.is_done)
         return NULL;

@@ -257,7 +257,7 @@ static struct error *show(struct omni_invocation *invocation, struct curves *cur
 
 struct error *omni_command_causal_plot(struct omni_invocation *invocation)
 {
-    SCOPED(flags_free) struct flags flags = {.tables = {plot_flags}};
+    SCOPED(flags_free) struct flags flags = {.known = {.tables = {plot_flags}}};
     TRY(flags_parse(&flags, invocation));
     struct curves curves = {.flags = &flags};
     struct error *error = flags.is_done ? NULL : show(invocation, &curves);

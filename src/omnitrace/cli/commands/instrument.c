@@ -22,6 +22,7 @@ static const struct flag instrument_flags[] = {
     FLAG("--log", 1, 1, NOT_NEEDED),
     FLAG("--log-file", 1, 1, "write the decisions to this file"),
     FLAG("--simulate", 0, TRUTH, "only write the lists of functions"),
+    FLAG("--dump-info", 0, 0, "the lists are always written"),
     FLAG("--print-format", 1, 3, "any of txt, json and xml"),
     FLAG("--print-dir", 1, 1, "the folder for the lists"),
     FLAG("--print-available", 1, 1, "print that list: functions, functions+, modules, pair or pair+"),
@@ -59,12 +60,16 @@ static const struct flag instrument_flags[] = {
     FLAG("--internal-library-append", 0, MANY, "these libraries never have probes"),
     FLAG("--internal-library-remove", 0, MANY, "these may"),
     FLAG("--internal-library-deps", 0, TRUTH, LACKING),
+    FLAG("--exclude-internal-lib-paths --exclude-all-internal-lib-paths", 0, TRUTH, "those libraries are always known by name, at any path"),
+    FLAG("--exe-only", 0, TRUTH, "no library has probes"),
+    {"--max-library-functions", "nor one with more functions, unless a pattern names them", 1, 1, OMNI_DEFAULT_MAX_LIBRARY_FUNCTIONS},
     FLAG("--linkage", 1, MANY, "any of global, local, unique and weak"),
     FLAG("--visibility", 1, MANY, "any of default, hidden, internal and protected"),
     HEADING("RUNTIME"),
     SETS("--label", 0, MANY, REGION_LABELS),
     FLAG("-C --config", 1, MANY, "files with default settings"),
     FLAG("--env", 0, MANY, "default settings, as NAME=VALUE"),
+    SETS("--selected-regions", 1, MANY, SELECTED_REGIONS),
     FLAG("--mpi", 0, TRUTH, NOT_NEEDED),
     HEADING("GRANULARITY"),
     FLAG("-l --instrument-loops", 0, TRUTH, "outermost loops are regions too"),
@@ -126,6 +131,7 @@ static struct error *encode_defaults(struct omni_invocation *invocation, const s
     const char *word;
     omni_set(&defaults, OMNI_MODE, omni_text(&invocation->settings, OMNI_MODE));
     omni_set(&defaults, OMNI_REGION_LABELS, invocation->settings.values[OMNI_REGION_LABELS]);
+    omni_set(&defaults, OMNI_SELECTED_REGIONS, invocation->settings.values[OMNI_SELECTED_REGIONS]);
     omni_set(&defaults, OMNI_USE_CODE_COVERAGE,
              invocation->settings.values[OMNI_USE_CODE_COVERAGE]);
     omni_set(&defaults, OMNI_INIT_ENABLED, target->switches_tracing ? "false" : NULL);
@@ -233,7 +239,8 @@ static struct error *instrument(struct omni_invocation *invocation, const struct
 
 struct error *omni_command_instrument(struct omni_invocation *invocation)
 {
-    SCOPED(flags_free) struct flags flags = {.tables = {instrument_flags}, .takes_command = true};
+    SCOPED(flags_free)
+    struct flags flags = {.known = {.tables = {instrument_flags}, .takes_command = true}};
     TRY(flags_parse(&flags, invocation));
     if (flags.is_done)
         return NULL;

@@ -6,6 +6,7 @@
 #include "omnitrace/cli/config.h"
 #include "omnitrace/cli/flags.h"
 #include "omnitrace/cli/record.h"
+#include "omnitrace/cli/successor_flags.h"
 
 // clang-format off
 static const struct flag common_flags[] = {
@@ -48,19 +49,22 @@ static const struct flag common_flags[] = {
     FLAG("--cputime --sample-cputime", 0, MANY, "sample by CPU time: rate, delay, threads"),
     FLAG("--realtime --sample-realtime", 0, MANY, "sample by real time: rate, delay, threads"),
     FLAG("--sample-overflow", 0, MANY, "sample by a counter: event, period, threads"),
-    SETS("-i --inlines", 0, TRUTH, SAMPLING_INCLUDE_INLINES),
     HEADING("BACKEND"),
-    FLAG("-I --include", 0, MANY, "switch these back ends on"),
+    FLAG("-I --include", 0, MANY, "switch these on: all, mpip, ompt, kokkosp, rcclp, rocm, amd-smi, mutex-locks, rw-locks, spin-locks"),
     FLAG("-E --exclude", 0, MANY, "switch these off"),
+    HEADING("HARDWARE COUNTER"),
     SETS("-C --cpu-events", 0, MANY, PAPI_EVENTS),
     SETS("-G --gpu-events", 0, MANY, ROCM_EVENTS),
+    HEADING("MISCELLANEOUS"),
+    SETS("-i --inlines", 0, TRUTH, SAMPLING_INCLUDE_INLINES),
     FLAG("--hsa-interrupt", 1, 1, "sets HSA_ENABLE_INTERRUPT"),
     {0},
 };
 
 static const struct flag run_flags[] = {
-    HEADING("RUN"),
+    HEADING("SAMPLING"),
     FLAG("-S --sample", 0, 2, "sample call stacks, by cputime or realtime"),
+    HEADING("EXECUTION"),
     FLAG("-l --launcher", 1, 1, "the command is a launcher; record from its first word that matches"),
     FLAG("--fork", 0, TRUTH, "the program is always a child"),
     {0},
@@ -74,6 +78,7 @@ static const struct {
     {"roctx", OMNI_USE_ROCTX}, {"rocm-smi", OMNI_USE_ROCM_SMI}, {"roctracer", OMNI_USE_ROCTRACER},
     {"rocprofiler", OMNI_USE_ROCPROFILER}, {"mutex-locks", OMNI_TRACE_THREAD_LOCKS},
     {"rw-locks", OMNI_TRACE_THREAD_RW_LOCKS}, {"spin-locks", OMNI_TRACE_THREAD_SPIN_LOCKS},
+    {"amd-smi", OMNI_USE_ROCM_SMI}, {"rocm", OMNI_USE_ROCM}, {"rocprofiler-sdk", OMNI_USE_ROCM},
 };
 
 // Flags that switch something on, and whose values go to several settings. The last takes the rest.
@@ -89,17 +94,12 @@ static const struct {
 };
 // clang-format on
 
-static void set_truth(struct omni_settings *settings, enum omni_key key, bool value)
-{
-    omni_set(settings, key, value ? "true" : "false");
-}
-
 static struct error *apply_sequences(const struct flags *flags, struct omni_settings *settings)
 {
     for (size_t i = 0; i < COUNT_OF(sequences); i++) {
         const text_vec *values = flag_values(flags, sequences[i].flag);
         if (values && sequences[i].switched != NO_SETTING)
-            set_truth(settings, sequences[i].switched, true);
+            omni_set_truth(settings, sequences[i].switched, true);
         for (size_t place = 0; values && place < MIN(values->count, 3); place++) {
             SCOPED_MEMORY char *value =
                 words_joined(&(text_vec){.items = values->items + place,
@@ -136,7 +136,7 @@ static struct error *apply_back_ends(const struct flags *flags, struct omni_sett
             flag_lists(flags, "-E", back_ends[i].name) || flag_lists(flags, "-E", "all");
         if (is_excluded || flag_lists(flags, "-I", back_ends[i].name) ||
             flag_lists(flags, "-I", "all"))
-            set_truth(settings, back_ends[i].key, !is_excluded);
+            omni_set_truth(settings, back_ends[i].key, !is_excluded);
     }
     TRY(flag_check(flags, "-I", buffer_text(&names)));
     return flag_check(flags, "-E", buffer_text(&names));
@@ -149,25 +149,26 @@ static struct error *apply_flags(const struct flags *flags, struct omni_settings
     if (flag_is_on(flags, "-F") && flag_is_on(flags, "-P"))
         return error_usage("-F and -P exclude each other");
     if (flag_is_on(flags, "-F"))
-        set_truth(settings, OMNI_PROFILE, true);
+        omni_set_truth(settings, OMNI_PROFILE, true);
     if (flag_values(flags, "--profile-format")) {
-        set_truth(settings, OMNI_TEXT_OUTPUT, flag_lists(flags, "--profile-format", "text"));
-        set_truth(settings, OMNI_JSON_OUTPUT, flag_lists(flags, "--profile-format", "json"));
-        set_truth(settings, OMNI_TREE_OUTPUT, flag_lists(flags, "--profile-format", "json"));
-        set_truth(settings, OMNI_COUT_OUTPUT, flag_lists(flags, "--profile-format", "console"));
+        omni_set_truth(settings, OMNI_TEXT_OUTPUT, flag_lists(flags, "--profile-format", "text"));
+        omni_set_truth(settings, OMNI_JSON_OUTPUT, flag_lists(flags, "--profile-format", "json"));
+        omni_set_truth(settings, OMNI_TREE_OUTPUT, flag_lists(flags, "--profile-format", "json"));
+        omni_set_truth(settings, OMNI_COUT_OUTPUT,
+                       flag_lists(flags, "--profile-format", "console"));
     }
     if (flag_values(flags, "-S") || flag_values(flags, "--cputime") ||
         flag_values(flags, "--realtime") || flag_values(flags, "--sample-overflow"))
-        set_truth(settings, OMNI_USE_SAMPLING, true);
+        omni_set_truth(settings, OMNI_USE_SAMPLING, true);
     if (flag_value(flags, "-S", 0)) {
-        set_truth(settings, OMNI_SAMPLING_CPUTIME, flag_lists(flags, "-S", "cputime"));
-        set_truth(settings, OMNI_SAMPLING_REALTIME, flag_lists(flags, "-S", "realtime"));
+        omni_set_truth(settings, OMNI_SAMPLING_CPUTIME, flag_lists(flags, "-S", "cputime"));
+        omni_set_truth(settings, OMNI_SAMPLING_REALTIME, flag_lists(flags, "-S", "realtime"));
     }
     if (flag_values(flags, "-H") || flag_values(flags, "-D")) {
-        set_truth(settings, OMNI_USE_PROCESS_SAMPLING,
-                  flag_is_on(flags, "-H") || flag_is_on(flags, "-D"));
-        set_truth(settings, OMNI_CPU_FREQ_ENABLED, flag_is_on(flags, "-H"));
-        set_truth(settings, OMNI_USE_ROCM_SMI, flag_is_on(flags, "-D"));
+        omni_set_truth(settings, OMNI_USE_PROCESS_SAMPLING,
+                       flag_is_on(flags, "-H") || flag_is_on(flags, "-D"));
+        omni_set_truth(settings, OMNI_CPU_FREQ_ENABLED, flag_is_on(flags, "-H"));
+        omni_set_truth(settings, OMNI_USE_ROCM_SMI, flag_is_on(flags, "-D"));
     }
     if (flag_values(flags, "--hsa-interrupt"))
         setenv("HSA_ENABLE_INTERRUPT", flag_value(flags, "--hsa-interrupt", 0), true);
@@ -198,34 +199,50 @@ static struct error *run_launcher(struct omni_invocation *invocation, const char
     return omni_exec_command(invocation);
 }
 
+// Those that flags have set; if it is verbose, all that are set.
+static void log_settings(const struct omni_invocation *invocation, const bool *is_by_flag)
+{
+    const struct omni_settings *settings = &invocation->settings;
+    for (enum omni_key key = 0; key < OMNI_KEYS; key++)
+        if (settings->values[key] && key != OMNI_NEWEST_DEFAULTS)
+            omni_log(invocation, is_by_flag[key] ? 0 : 1, " %s%s=%s", settings->product->prefix,
+                     omni_name(settings, key), settings->values[key]);
+}
+
 static struct error *run(struct omni_invocation *invocation, bool samples)
 {
+    struct omni_settings *settings = &invocation->settings;
+    bool is_successor = settings->product->is_successor;
     SCOPED(flags_free)
-    struct flags flags = {.tables = {common_flags, samples ? NULL : run_flags},
-                          .takes_settings = true,
-                          .takes_command = true};
+    struct flags flags = {.known = {.tables = {common_flags, samples ? NULL : run_flags,
+                                               is_successor ? successor_flags : NULL,
+                                               is_successor ? preset_name_flags : NULL},
+                                    .takes_settings = true,
+                                    .takes_command = true,
+                                    .has_topics = is_successor}};
     TRY(flags_parse(&flags, invocation));
+    if (flags.is_done)
+        return NULL;
+    TRY(apply_flags(&flags, settings));
+    TRY(successor_flags_apply(&flags, invocation));
+    omni_set_default(settings, OMNI_USE_SAMPLING, samples ? "true" : NULL);
+    TRY(successor_flags_answer(&flags, invocation));
     if (flags.is_done)
         return NULL;
     if (!invocation->command.count)
         return error_usage("name the command to run: %s-%s [OPTIONS] -- COMMAND...",
-                           invocation->settings.product->name, invocation->tool);
-    TRY(apply_flags(&flags, &invocation->settings));
-    if (samples)
-        set_truth(&invocation->settings, OMNI_USE_SAMPLING, true);
+                           settings->product->name, invocation->tool);
     if (flag_values(&flags, "--launcher"))
         return run_launcher(invocation, flag_value(&flags, "--launcher", 0));
     bool is_by_flag[OMNI_KEYS];
     for (enum omni_key key = 0; key < OMNI_KEYS; key++)
-        is_by_flag[key] = invocation->settings.values[key];
+        is_by_flag[key] = settings->values[key];
     SCOPED(target_free) struct target target;
-    target_inspect(&target, invocation->command.items[0], invocation->settings.product);
+    target_inspect(&target, invocation->command.items[0], settings->product);
     TRY(config_load(invocation, target.built_in));
-    for (enum omni_key key = 0; key < OMNI_KEYS; key++)
-        if (is_by_flag[key])
-            omni_log(invocation, 0, " %s%s=%s", invocation->settings.product->prefix,
-                     omni_table[key].name, invocation->settings.values[key]);
-    omni_set_default(&invocation->settings, OMNI_MODE, "sampling");
+    log_settings(invocation, is_by_flag);
+    if (!omni_on(settings, OMNI_NEWEST_DEFAULTS))
+        omni_set_default(settings, OMNI_MODE, "sampling");
     return omni_record_command(invocation, &target, NULL);
 }
 

@@ -5,7 +5,7 @@
 
 static char *internal_libraries[] = {
     "^(ld-linux|ld-2|linux-vdso|libnss_|libkymo|libomnitrace|librocprof-sys|libunwind|libtbb|"
-    "libpapi|libroctracer|librocprofiler|libroctx|librocm_smi)",
+    "libpapi|libroctracer|librocprofiler|libroctx|librocm_smi|libamd_smi|libamd_comgr)",
     "^lib(c|pthread|dl|rt|util|anl|resolv|nsl|crypt|thread_db|gcc_s|stdc\\+\\+|elf|dw|z|zstd|lzma|"
     "bz2|lz4|pfm)(\\.so|-[0-9])"};
 static char *internal_modules[] = {"\\.[sS]$", "^\\.\\./sysdeps/"};
@@ -32,8 +32,8 @@ static bool takes_module(const struct selector *selector, const struct target_mo
 {
     const struct rules *rules = (const struct rules *)selector;
     return !is_internal_library(rules, module) &&
-           (module->is_main ||
-            (!rules->takes_none && !patterns_match(&rules->module_exclude, module->name)));
+           (module->is_main || (!rules->takes_none && !flag_is_on(rules->flags, "--exe-only") &&
+                                !patterns_match(&rules->module_exclude, module->name)));
 }
 
 static bool names_module(const patterns *list, const struct module_facts *module,
@@ -87,6 +87,9 @@ static void decide(const struct module_facts *module, uint32_t function,
     RULE(rules->only.count, names_function(&rules->only, facts), "function-restrict-regex")
     RULE(names_module(&rules->module_include, module, facts), true, "module-include-regex")
     RULE(names_function(&rules->include, facts), true, "function-include-regex")
+    RULE(!module->module->is_main && rules->most_library_functions &&
+             module->scan->map->ranges.count > rules->most_library_functions,
+         false, "max-library-functions")
     RULE(selection_calls_any(module->scan, module->module, &rules->callers, function), true,
          "caller-include-regex")
     RULE(!rules->is_coverage && !is_enabled(rules->flags, "--linkage", facts->linkage), false,
@@ -178,6 +181,8 @@ struct error *rules_make(struct rules *rules, const struct omni_invocation *invo
                          &(text_vec){.items = internal_names, .count = COUNT_OF(internal_names)}));
     TRY(read_thresholds(flags, (const char *[]){"--min-instructions", "--min-address-range"},
                         (uint64_t *[]){rules->least_instructions, rules->least_bytes}));
+    rules->most_library_functions =
+        (uint64_t)MAX(omni_number(&invocation->settings, OMNI_DEFAULT_MAX_LIBRARY_FUNCTIONS), 0);
     rules->least_instructions[1] = rules->least_instructions[0];
     rules->least_bytes[1] = rules->least_bytes[0];
     return read_thresholds(flags,

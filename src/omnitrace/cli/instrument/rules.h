@@ -37,6 +37,7 @@ struct rules {
     RULE_PATTERNS(RULE_FIELD)
     patterns internal_libraries, internal_modules, internal_names;
     uint64_t least_instructions[2], least_bytes[2]; // without and with a loop
+    uint64_t most_library_functions;                // 0 is no limit
     bool is_coverage, takes_none;
     function_facts_vec *listed; // if it is set, all functions are added to it
 };
