@@ -1,4 +1,4 @@
-# What other builds need to find kymo, its manual page and completion, and the packages.
+# What other builds need to find kymo, its manual page and completion, the libraries that travel with it, and the packages.
 
 provide(packaging/kymo-config.cmake lib/cmake/kymo/kymo-config.cmake)
 provide(packaging/kymo.pc.in lib/pkgconfig/kymo.pc)
@@ -10,6 +10,33 @@ install(FILES ${CMAKE_BINARY_DIR}/kymo.1 DESTINATION share/man/man1)
 install(FILES ${CMAKE_BINARY_DIR}/kymo.bash DESTINATION share/bash-completion/completions RENAME kymo)
 install(FILES README.md LICENSE DESTINATION share/doc/kymo)
 install(DIRECTORY docs DESTINATION share/doc/kymo)
+
+# These have no file for pkg-config, and need not be where the compiler looks.
+foreach(header ${ARCH_HEADERS} libiberty/demangle.h perfmon/pfmlib_perf_event.h)
+    get_filename_component(name ${header} DIRECTORY)
+    find_path(${name}_HEADERS ${header})
+    if(NOT ${name}_HEADERS)
+        message(FATAL_ERROR "${header} is needed; scripts/build gets it")
+    endif()
+    target_include_directories(core SYSTEM PUBLIC ${${name}_HEADERS})
+endforeach()
+
+# Only the program may find these: no library that enters a profiled program has their folder in its search path.
+set(KYMO_BUNDLE "" CACHE PATH "Libraries that travel with kymo, as packaging/bundle.py gathers them")
+set(KYMO_LIBRARY_PATH "" CACHE STRING "With KYMO_BUNDLE, where the program finds its other libraries")
+if(KYMO_BUNDLE)
+    file(COPY ${KYMO_BUNDLE}/lib DESTINATION ${CMAKE_BINARY_DIR})
+    install(DIRECTORY ${KYMO_BUNDLE}/ DESTINATION .)
+    set_property(TARGET kymo APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib/kymo/bundled" ${KYMO_LIBRARY_PATH})
+    set_target_properties(kymo PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+    # The older kind of search path comes before LD_LIBRARY_PATH, where a cluster's modules put other versions.
+    target_link_options(kymo PRIVATE LINKER:--disable-new-dtags)
+else()
+    set_target_properties(kymo PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
+
+add_executable(launcher packaging/wheel/launcher.c)
+set_target_properties(launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/wheel)
 
 # CPack takes the installer's script from here.
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_SOURCE_DIR}/packaging)

@@ -5,17 +5,12 @@
 
 #include "bare/text.h"
 #include "cli/commands.h"
+#include "launch/recorder_note.h"
 #include "omnitrace/stand_in.h"
 #include "wire/seccomp_trial.h"
 #include "wire/session.h"
 
-// NOTE_RECORDER, by which an agent knows this program.
-__asm__(".pushsection .note.kymo, \"a\", %note\n"
-        ".balign 4\n"
-        ".long 5, 0, 5\n"
-        ".asciz \"kymo\"\n"
-        ".balign 4\n"
-        ".popsection");
+RECORDER_NOTE;
 
 static struct error *record_standalone(void)
 {

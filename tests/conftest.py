@@ -85,6 +85,18 @@ def kymo(build_folder, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def place(kymo, shared_folder):
+    """For an installation, which another user can use."""
+    folder = Path(tempfile.mkdtemp(dir=shared_folder))
+    folder.chmod(0o777)
+    yield folder
+    for link in [*Path("/run").glob(".kymo-links/*"), *Path.home().glob(".kymo-links/*")]:
+        if os.readlink(link).startswith(str(folder)):
+            link.unlink()
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
 def generate(kymo, build_folder):
     """Makes a run of a timeline; see tests/timeline."""
     if not (build_folder / "unit" / "generate-run").exists():

@@ -1,17 +1,14 @@
 """Every way to install, each moved afterwards and used by an ordinary user."""
 
-import os
 import re
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, ROOT, Kymo, conda_prefix, execute, need
-from omni import Omnitrace
+from installed import NOBODY, move_and_use, succeed
 
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.getuid() == 0 else []
 PROJECT = """cmake_minimum_required(VERSION 3.16)
 project(user C)
 find_package(kymo 0.1 REQUIRED)
@@ -24,38 +21,10 @@ target_link_libraries(old_api omnitrace::omnitrace-user-library pthread)
 """
 
 
-def succeed(*command, **options):
-    result = execute(command, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-@pytest.fixture
-def place(kymo, shared_folder):
-    folder = Path(tempfile.mkdtemp(dir=shared_folder))
-    folder.chmod(0o777)
-    yield folder
-    for link in [*Path("/run").glob(".kymo-links/*"), *Path.home().glob(".kymo-links/*")]:
-        if os.readlink(link).startswith(str(folder)):
-            link.unlink()
-    shutil.rmtree(folder)
-
-
 def package(build_folder, place, generator, pattern):
     succeed("cpack", "-G", generator, "--config", build_folder / "CPackConfig.cmake", "-B", place / "packages")
     (path,) = place.glob(f"packages/{pattern}")
     return path
-
-
-def move_and_use(tree, place, program):
-    prefix = tree.rename(place / "moved über here")
-    kymo = Kymo(prefix / "bin/kymo", place)
-    env = {"KYMO_CACHE_FOLDER": "none", "ASAN_OPTIONS": "", "UBSAN_OPTIONS": ""}
-    assert kymo.record("sh", "-c", program, wrapper=NOBODY, env=env).functions().calls()["step"] == 30
-    omni = Omnitrace(kymo)
-    omni.run(*NOBODY, "omnitrace-run", "-P", "--", program, env=env)
-    assert omni.calls()["step"] == 30
-    return prefix
 
 
 def test_installed_tree(build_folder, build, place):

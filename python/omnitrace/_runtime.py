@@ -8,6 +8,7 @@ import sys
 from typing import Any, NamedTuple, Sequence
 
 from kymo._agent import load
+from kymo._program import find_prefix
 
 
 class Product(NamedTuple):
@@ -29,10 +30,10 @@ def _start_recorder(command: Sequence[str]) -> None:
     # The recorder reads these as it starts. The program's own environment stays as it is.
     wanted = {variable("COMMAND_LINE"): "\t".join(command), variable("ROOT_REGION"): "false"}
     added = {name: value for name, value in wanted.items() if name not in os.environ}
-    folder = os.path.dirname(os.path.realpath(__file__))
+    prefix, library = find_prefix(), f"lib{State.product.command}-dl.so"
     os.environ.update(added)
     try:
-        ctypes.CDLL(os.path.normpath(f"{folder}/../../../lib{State.product.command}-dl.so"), os.RTLD_GLOBAL)
+        ctypes.CDLL(f"{prefix}/lib/{library}" if prefix else library, os.RTLD_GLOBAL)
     except OSError as error:
         print(f"[{State.product.command}] warning: nothing is recorded: {error}", file=sys.stderr)
     finally:

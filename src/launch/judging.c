@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "analysis/hangs/judge.h"
+#include "arch/newer_calls.h"
 #include "bare/sys.h"
 #include "base/files.h"
 #include "capture/snapshot/status_file.h"

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "arch/newer_calls.h"
 #include "bare/page.h"
 #include "bare/sys.h"
 #include "wire/own_status.h"

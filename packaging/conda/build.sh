@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Installs as pip does, into PREFIX/opt/kymo. What conda-forge lacks travels inside.
+set -euo pipefail
+
+# Both would write conda's folders into the search path of the libraries that enter programs.
+unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS
+rm -f "$BUILD_PREFIX"/lib/gcc/*/*/specs
+
+packaging/build-libraries sources built zycore zydis libiberty libpfm4 otf2
+"$PYTHON" packaging/bundle.py bundle built
+export CMAKE_ARGS="'-DCMAKE_PREFIX_PATH=$PWD/built;$PREFIX' -DKYMO_BUNDLE=$PWD/bundle -DKYMO_LIBRARY_PATH=\$ORIGIN/../../../lib"
+"$PYTHON" -m pip install --verbose --no-deps --no-build-isolation .

@@ -1,0 +1,3 @@
+repo:
+  namespace: kymo
+  api: v2.0
