@@ -99,6 +99,7 @@ if(NOT IBERTY)
 endif()
 
 sources_in(core_sources bare base settings wire unwind capture binary recorder ${arch}/binary ${arch}/recorder analysis export)
+include(cmake/otf2.cmake)
 add_library(core STATIC ${core_sources})
 target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${ARCH_LIBRARIES} ${IBERTY} Threads::Threads ${CMAKE_DL_LIBS} m)
 include(cmake/web.cmake)

@@ -55,7 +55,8 @@ struct error *exporters_chosen(const struct settings *settings, exporter_vec *li
 bool exporter_needs_aligned_clocks(const struct exporter *exporter)
 {
     return exporter_shows_all_views(exporter) || exporter->write == export_perfetto ||
-           exporter->write == export_rocpd || exporter->compares_nodes;
+           exporter->write == export_rocpd || exporter->write == export_otf2 ||
+           exporter->compares_nodes;
 }
 
 struct error *export_request_profile(struct export_request *request, const struct profile **profile)
@@ -81,10 +82,12 @@ void export_request_free(struct export_request *request)
 struct error *exporter_write(const struct exporter *exporter, struct export_request *request,
                              const char *path)
 {
-    struct output output;
-    TRY(output_open(&output, path, 0666));
+    struct output output = {0};
+    bool is_one_file = exporter->write != export_otf2;
+    if (is_one_file)
+        TRY(output_open(&output, path, 0666));
     request->out = output.file;
-    request->path = output.temporary_path;
+    request->path = is_one_file ? output.temporary_path : path;
     request->shows_all_views |= exporter_shows_all_views(exporter);
     struct error *error = exporter->write(request);
     request->path = NULL;

@@ -8,7 +8,8 @@ struct export_request {
     const struct run *run;
     const struct settings *settings;
     FILE *out;
-    const char *path;        // of the new file behind `out`; NULL if that is a pipe or the like
+    const char *path;        // of the new file behind `out`; NULL if that is a pipe or the like.
+                             // otf2 has no `out`, and gets the path that the user gave
     uint64_t budget_bytes;   // 0: nothing may be left out. Otherwise `out` must be a regular file
     char *remark;            // the result: what was left out, or NULL. The caller frees it
     struct profile *profile; // NULL until an exporter asks for it
@@ -26,6 +27,7 @@ void export_request_free(struct export_request *request);
     X(html, "report.html", "the report for a browser")                              \
     X(sqlite, "run.sqlite", "every view and event, for SQL")                        \
     X(rocpd, "rocpd.db", "the events, for the tools of AMD's ROCm")                 \
+    X(otf2, "otf2/traces.otf2", "the events, for Vampir and Scalasca")              \
     X(pprof, "profile.pb.gz", "stacks with their CPU and blocked time, for pprof")  \
     X(folded, "stacks.folded", "stacks with their CPU time, for flame graph tools") \
     X(sdlprof, NULL, "the calls on files, as sdlprof logs them")                    \
