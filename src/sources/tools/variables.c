@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "agent/api/source_api.h"
+#include "agent/api/runtime_api.h"
 #include "agent/patching/modules.h"
 #include "sources/tools/mentions.h"
 #include "sources/tools/tools.h"
@@ -65,8 +65,12 @@ static NOINLINE char *answer(const struct variable *variable, const char *name, 
         function_mentions(caller, KOKKOS_VARIABLE "\0"))
         return NULL;
     if (has_other && variable->sharing == YIELDS) {
-        kymo_source_note("kymo left %s to the tool that it names, and recorded nothing through it",
-                         name);
+        static const char left[] =
+            "kymo left %s to the tool that it names, and recorded nothing through it";
+        if (text_after(name, "CUDA"))
+            kymo_source_runtime_untraced(RUNTIME_CUDA, left, name);
+        else
+            kymo_source_note(left, name);
         return real_value;
     }
     char *path = answers[variable - variables], *limit = path + sizeof *answers;
