@@ -8,7 +8,7 @@ from harness import ROOT, execute
 # `name` is what the tracer calls it, `place` a type and a prefix for offsetof, and `body` the members.
 Call = collections.namedtuple("Call", "name place body")
 # The stream of a launch may be inside its configuration.
-STREAM = r"(?:CUstream|Stream_t|LaunchConfig_t ?\*|CUlaunchConfig \*|HIP_LAUNCH_CONFIG\*) ?(\w+);"
+STREAM = r"(?:CUstream|Stream_t|LaunchConfig_t ?\*|CUlaunchConfig \*|HIP_LAUNCH_CONFIG\*) ?(\w+)(?<!__val);"
 EVENT = r"(?:CUevent|Event_t) (?!start)(\w+);"
 BYTES = r"size_t (size|sizeBytes|bytesize|ByteCount|count);"
 

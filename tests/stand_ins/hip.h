@@ -1,30 +1,64 @@
 // What the stand-in for HIP shares with those for its tracers.
 #pragma once
-#include "device.h"
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
 
-enum { HIP_MALLOC, HIP_COPY, HIP_LAUNCH, HIP_STREAM_WAIT, HIP_EVENT_RECORD, HIP_EVENT_WAIT };
+#define ARGUMENT_WORDS 10
+#define MAX_WORK 64
 
-struct tracer {
-    // The arguments in the SDK's layout, and in the older one.
-    void (*call)(uint32_t id, int is_exit, uint64_t correlation, const uint64_t *plain,
-                 const uint64_t *with_copies);
-    void (*work)(const struct work *work);
+// Writes a field where AMD's headers put it.
+#define PUT(bytes, offset, type, value) \
+    memcpy((char *)(bytes) + (offset), &(type){(type)(value)}, sizeof(type))
+
+struct triple {
+    unsigned x, y, z;
 };
 
-extern struct tracer pretended_tracer;
-const char *hipApiName(uint32_t id);
+// HIP's two kinds of it agree on these.
+struct configuration {
+    struct triple grid, block;
+    size_t shared;
+    void *stream, *attributes;
+    unsigned attribute_count;
+};
 
-#define ARGUMENT_WORDS 8
+// Each takes 100 microseconds, unless it is stuck behind a kernel that never ends.
+struct work {
+    const char *kernel; // NULL for a copy
+    uint64_t correlation, start_ns, end_ns, queue, bytes;
+    uint64_t managed; // the address of the unified memory that a kernel touches
+    unsigned node;
+    bool is_stuck;
+};
 
-static inline void put_activity(char record[64], const struct work *work)
+// rocprofiler-sdk wraps the functions in HIP's table, and intercepts HSA's queues.
+struct hip_table {
+    const char *(*name)(uint32_t id);
+    uint64_t (*enter)(uint32_t id, const uint64_t *arguments);
+    void (*leave)(uint32_t id, uint64_t slot, int status);
+};
+
+typedef int64_t signal_wait(const int64_t *signal, int condition, int64_t value, uint64_t ticks,
+                            int how);
+
+// As hip_layouts.cpp checks. The pretended queue comes where HSA has its extensions.
+struct hsa_table {
+    uint32_t version[4];
+    struct hsa_core {
+        uint32_t version[4];
+        void *others[43];
+        signal_wait *wait_relaxed, *wait_acquiring;
+    } * core;
+    void (*submit)(const struct work *work);
+};
+
+static inline uint64_t boot_clock_ns(void)
 {
-    PUT(record, 0, uint32_t, 2);
-    PUT(record, 4, uint32_t, work->kernel ? 0x11F0 : 0x11F4);
-    PUT(record, 8, uint32_t, !work->kernel);
-    PUT(record, 16, uint64_t, work->correlation);
-    PUT(record, 24, uint64_t, work->start_ns);
-    PUT(record, 32, uint64_t, work->end_ns);
-    PUT(record, 40, int32_t, 1);
-    PUT(record, 48, uint64_t, work->queue);
-    PUT(record, 56, uint64_t, work->kernel ? (uintptr_t)work->kernel : work->bytes);
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }

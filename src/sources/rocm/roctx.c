@@ -47,3 +47,15 @@ HOOK_EVERY_COPY(roctxRangeStop, IN_ROCTX)
     kymo_source_range_end(range_key(call, call->a));
     return hook_call_original(call);
 }
+
+// The argument names a thread, or is 0 for all. Like AMD's own profiler, kymo takes any for all.
+#define REQUESTS(function, is_on)                                      \
+    HOOK_EVERY_COPY(function, .modules = "librocprofiler-sdk-roctx\0", \
+                    .wanted = &agent.options.profiler_api)             \
+    {                                                                  \
+        kymo_source_request_recording(is_on);                          \
+        return hook_call_original(call);                               \
+    }
+
+REQUESTS(roctxProfilerPause, false)
+REQUESTS(roctxProfilerResume, true)

@@ -5,9 +5,6 @@
 // Loads one from the agent's folder, and gives that function of it. NULL on failure.
 void *tool_load(const char *library, const char *function);
 
-// Whether ROCm's runtimes would find rocprofiler-sdk. If told of a tool without it, they abort.
-bool rocm_has_sdk(void);
-
 // Whether the program has chosen a tool on its command line or in its code. Call it as Kokkos
 // starts.
 bool kokkos_has_own_tool(void);

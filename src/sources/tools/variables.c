@@ -33,8 +33,6 @@ static const struct variable {
     {"CUDA_INJECTION64_PATH", "libkymo-cuda.so", "libcuda.", NULL, &agent.options.gpu, YIELDS},
     {"NVTX_INJECTION64_PATH", "libkymo-cuda.so", NULL, "InitializeInjectionNvtx2\0",
      &agent.options.gpu, YIELDS},
-    {"ROCP_TOOL_LIBRARIES", "libkymo-rocm.so", "librocprofiler-", NULL, &agent.options.gpu,
-     SHARES_A_LIST},
 };
 
 static bool is_called_from(uint64_t caller, const char *prefix)
@@ -53,8 +51,7 @@ static NOINLINE char *answer(const struct variable *variable, const char *name, 
          has_other = real_value && *real_value;
     if (!*variable->wanted || !session_alive() ||
         (variable->asker ? !is_called_from(caller, variable->asker)
-                         : !function_mentions(caller, variable->texts)) ||
-        (text_after(name, "ROCP") && !rocm_has_sdk()))
+                         : !function_mentions(caller, variable->texts)))
         return real_value;
     if (is_kokkos && kokkos_has_own_tool()) {
         kymo_source_note("Kokkos was not recorded: the program has chosen a tool of its own", "");

@@ -14,7 +14,7 @@
 #define COPY "tto", "ffrom", "b"
 #define AREA "zwidth", "zheight"
 #define COPY_2D "tto", "z", "ffrom", "z", AREA, "kkind"
-#define TO_ARRAY "pto", "z", "z", "ffrom"
+#define TO_ARRAY "P0", "z", "z", "ffrom"
 #define FROM_ARRAY "tto", "pfrom", "z", "z"
 #define FILL_3D "pto", "z", "z", "z", "ivalue", AREA, "zdepth"
 #define BLOCKS (LAUNCHES | AWAITS_STREAM)
@@ -64,13 +64,15 @@ static const struct {
     {" hipMemcpy2DToArrayAsync cudaMemcpy2DToArrayAsync ", {LAUNCHES, {TO_ARRAY, "z", AREA, "kkind", "s"}}},
     {" hipMemcpy2DFromArray cudaMemcpy2DFromArray ", {BLOCKS, {"tto", "z", "pfrom", "z", "z", AREA, "kkind"}}},
     {" hipMemcpy2DFromArrayAsync cudaMemcpy2DFromArrayAsync ", {LAUNCHES, {"tto", "z", "pfrom", "z", "z", AREA, "kkind", "s"}}},
-    {" hipMemcpyHtoA cuMemcpyHtoA ", {BLOCKS, {"pto", "z", "ffrom", "b"}}},
-    {" hipMemcpyHtoAAsync cuMemcpyHtoAAsync ", {LAUNCHES, {"pto", "z", "ffrom", "b", "s"}}},
-    {" hipMemcpyAtoH cuMemcpyAtoH ", {BLOCKS, {"tto", "pfrom", "z", "b"}}},
-    {" hipMemcpyAtoHAsync cuMemcpyAtoHAsync ", {LAUNCHES, {"tto", "pfrom", "z", "b", "s"}}},
+    {" hipMemcpyHtoA cuMemcpyHtoA ", {BLOCKS, {"P0", "z", "ffrom", "b"}}},
+    {" hipMemcpyHtoAAsync cuMemcpyHtoAAsync ", {LAUNCHES, {"P0", "z", "ffrom", "b", "s"}}},
+    {" hipMemcpyAtoH cuMemcpyAtoH ", {BLOCKS, {"tto", "P0", "z", "b"}}},
+    {" hipMemcpyAtoHAsync cuMemcpyAtoHAsync ", {LAUNCHES, {"tto", "P0", "z", "b", "s"}}},
     {" hipMemcpyParam2DAsync cuMemcpy2DAsync ", {LAUNCHES, {"P128", "s"}}},
     {" hipMemcpy3DAsync cudaMemcpy3DAsync ", {LAUNCHES, {"P160", "s"}}},
     {" hipDrvMemcpy3DAsync hipMemcpy3DPeerAsync cudaMemcpy3DPeerAsync cuMemcpy3DAsync cuMemcpy3DPeerAsync ", {LAUNCHES, {"P0", "s"}}},
+    {" cudaMemcpyWithAttributesAsync cuMemcpyWithAttributesAsync ", {LAUNCHES, {COPY, "P0", "s"}}},
+    {" cudaMemcpy3DWithAttributesAsync cuMemcpy3DWithAttributesAsync ", {LAUNCHES, {"P0", "z", "s"}}},
     {" hipMemcpyBatchAsync cudaMemcpyBatchAsync_v12080 cuMemcpyBatchAsync ", {LAUNCHES, {"P", "P", "P", "zcopies", "P0", "P", "z", "P", "s"}}},
     {" cudaMemcpyBatchAsync cuMemcpyBatchAsync_v2 ", {LAUNCHES, {"P", "P", "P", "zcopies", "P0", "P", "z", "s"}}},
     {" hipMemcpy3DBatchAsync cudaMemcpy3DBatchAsync_v12080 cuMemcpy3DBatchAsync ", {LAUNCHES, {"zcopies", "P0", "P", "z", "s"}}},

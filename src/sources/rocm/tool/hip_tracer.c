@@ -4,16 +4,17 @@
 #include <time.h>
 
 #include "bare/sys.h"
-#include "sources/rocm/tool/back_ends.h"
+#include "sources/rocm/tool/activity.h"
+#include "sources/rocm/tool/exit_wait.h"
 
 #define ACCEPT 0
 #define DECLINE (-1)
 #define NOTICE ((void *)1)
 
 static const struct {
-    int major, minor;
+    int first, last; // 100 * major + minor
     size_t data_bytes;
-} known_versions[] = {{5, 7, 840}, {6, 3, 1520}, {6, 4, 1520}};
+} known_versions[] = {{507, 507, 840}, {600, 604, 1520}};
 
 struct phase_callbacks {
     uint64_t unused[2];
@@ -25,12 +26,17 @@ static const char *(*api_name)(uint32_t id);
 
 static void on_enter(uint32_t id, struct api_data *data)
 {
-    stream_call_begin(&hip_api_with_copies, api_name(id), data->arguments, data->correlation);
+    activity_call_begin(id, api_name(id), data);
+}
+
+static void finish(void)
+{
+    exit_wait_through_hip(NULL);
 }
 
 static void on_exit_of_call(UNUSED uint32_t id, UNUSED struct api_data *data)
 {
-    stream_call_end(NULL, NULL, hip_drain);
+    stream_call_end(NULL, NULL, finish);
 }
 
 static int read_boot_clock(uint64_t *ns)
@@ -66,27 +72,28 @@ static int version_in_file_name(void)
     return major && *rest == '.' ? (int)(major * 100 + strtol(rest + 1, NULL, 10)) : 0;
 }
 
-bool hip_tracer_start(bool may_call_hip)
+int hip_tracer_version(bool may_call_hip)
 {
-    int (*get_version)(int *) = (int (*)(int *))hip_function("hipRuntimeGetVersion");
-    void (*set_callback)(void *) = (void (*)(void *))hip_function("hipRegisterTracerCallback");
     int version = version_in_file_name();
-    if (!get_version || (!version && !may_call_hip))
-        return false;
-    if (!version && get_version(&version) == 0)
+    int (*get_version)(int *) =
+        !version && may_call_hip ? (int (*)(int *))hip_function("hipRuntimeGetVersion") : NULL;
+    streams_hide_calls(true);
+    if (get_version && get_version(&version) == 0)
         version /= 100000;
+    streams_hide_calls(false);
+    return version;
+}
+
+bool hip_tracer_start(int version)
+{
     for (size_t i = 0; i < COUNT_OF(known_versions); i++)
-        data_bytes = version == known_versions[i].major * 100 + known_versions[i].minor
-                         ? known_versions[i].data_bytes
-                         : data_bytes;
+        if (version >= known_versions[i].first && version <= known_versions[i].last)
+            data_bytes = known_versions[i].data_bytes;
+    if (!data_bytes)
+        return false;
+    void (*set_callback)(void *) = (void (*)(void *))hip_function("hipRegisterTracerCallback");
     api_name = (const char *(*)(uint32_t))hip_function("hipApiName");
-    char text[32];
-    snprintf(text, sizeof text, "%d.%d", version / 100, version % 100);
-    if (data_bytes && api_name && set_callback)
+    if (api_name && set_callback)
         set_callback((void *)on_event);
-    else
-        kymo_source_note("HIP %s was not traced: without rocprofiler-sdk or roctracer, only 5.7, "
-                         "6.3 and 6.4 are known to be safe",
-                         text);
-    return true;
+    return api_name && set_callback;
 }

@@ -1,5 +1,6 @@
 // Traces through roctracer, of ROCm 5.3 and later.
-#include "sources/rocm/tool/back_ends.h"
+#include "sources/rocm/tool/activity.h"
+#include "sources/rocm/tool/exit_wait.h"
 
 #define POOL_BYTES MIB
 #define INTERFACE_VERSION 4
@@ -46,22 +47,22 @@ static void flush(void)
 
 static void finish(void)
 {
-    hip_drain();
-    flush();
+    exit_wait_through_hip(flush);
 }
 
 static void on_call(uint32_t domain, uint32_t id, const struct api_data *data, UNUSED void *context)
 {
-    if (!data->phase) {
-        const char *name =
-            ((const char *(*)(uint32_t, uint32_t, uint32_t))(void *)vendor.op_string)(domain, id,
-                                                                                      0);
-        stream_call_begin(domain == DOMAIN_HIP_API ? &hip_api_with_copies : &hsa_api,
-                          name ? name : "unknown call",
-                          domain == DOMAIN_HIP_API ? data->arguments : NULL, data->correlation);
+    if (data->phase) {
+        stream_call_end(NULL, flush, finish);
         return;
     }
-    stream_call_end(NULL, flush, finish);
+    const char *name =
+        ((const char *(*)(uint32_t, uint32_t, uint32_t))(void *)vendor.op_string)(domain, id, 0);
+    name = name ? name : "unknown call";
+    if (domain == DOMAIN_HIP_API)
+        activity_call_begin(id, name, data);
+    else
+        stream_call_begin(&hsa_api, name, NULL, data->correlation);
 }
 
 bool roctracer_start(void)
@@ -74,18 +75,16 @@ bool roctracer_start(void)
     if (!library)
         return false;
     ROCTRACER_FUNCTIONS(VENDOR_BIND)
-    if (missing || vendor.version_major() != INTERFACE_VERSION) {
-        kymo_source_note("this roctracer was not used: %s",
-                         missing ? "it lacks a function" : "its version is not known");
-        return false;
-    }
-    bool with_hsa = kymo_source_options()->gpu_hsa;
-    if (vendor.open_pool_expl(&(struct pool_properties){.bytes = POOL_BYTES, .take = on_records},
-                              &pool) ||
-        vendor.enable_domain_callback(DOMAIN_HIP_API, (void *)on_call, NULL) ||
+    dlerror();
+    if (missing || vendor.version_major() != INTERFACE_VERSION ||
+        (!pool && vendor.open_pool_expl(
+                      &(struct pool_properties){.bytes = POOL_BYTES, .take = on_records}, &pool)) ||
         vendor.enable_domain_activity_expl(DOMAIN_HIP_WORK, pool) ||
-        (with_hsa && (vendor.enable_domain_callback(DOMAIN_HSA_API, (void *)on_call, NULL) ||
-                      vendor.enable_op_activity_expl(DOMAIN_HSA_WORK, HSA_WORK_COPY, pool))))
-        kymo_source_note("ROCm was not traced, or only in part: %s refused to start", "roctracer");
+        vendor.enable_domain_callback(DOMAIN_HIP_API, (void *)on_call, NULL))
+        return false;
+    if (kymo_source_options()->gpu_hsa &&
+        (vendor.enable_domain_callback(DOMAIN_HSA_API, (void *)on_call, NULL) ||
+         vendor.enable_op_activity_expl(DOMAIN_HSA_WORK, HSA_WORK_COPY, pool)))
+        kymo_source_note("HSA's calls were not traced: %s refused", "roctracer");
     return true;
 }

@@ -5,11 +5,17 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "agent/api/runtime_api.h"
+#include "sources/rocm/tool/exit_wait.h"
+#include "sources/rocm/tool/sdk_start.h"
+
 #define OLDEST_VERSION 400
 #define NEWEST_VERSION 19999
 #define FIRST_WITH_ANCESTOR 10000
 #define BUFFER_BYTES MIB
 #define DESCRIPTOR_SUFFIX ".kd"
+// A union of all that HIP returns, which ends the payload of a call.
+#define RESULT_BYTES 24
 
 enum { CALLS_HSA_CORE = 1, CALLS_HSA_AMD = 2, CALLS_HIP = 5, CALLS_CODE_OBJECT = 10 };
 enum { RECORDS_COPY = 10, RECORDS_DISPATCH = 11, CATEGORY_TRACING = 1, POLICY_LOSSLESS = 2 };
@@ -42,11 +48,13 @@ struct work_record {
     };
 };
 
-struct sdk sdk;
+struct sdk sdk = {.why_not = "rocprofiler-sdk is not installed beside the runtime"};
 static struct {
     SDK_FUNCTIONS(VENDOR_FIELD)
 } vendor;
 static uint64_t buffer;
+// A forked child gets a copy of the buffer, and the SDK flushes that at its exit.
+static uint64_t forked_ns;
 
 // Kernels are numbered as they are loaded.
 static pthread_mutex_t names_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -81,11 +89,11 @@ const char *sdk_kernel_name(uint64_t kernel)
     return name ? name : "kernel";
 }
 
-static const char *device_name(uint64_t id)
+const struct device *sdk_device(uint64_t id)
 {
     for (size_t i = 0; i < sdk.device_count; i++)
         if (sdk.devices[i].id == id)
-            return sdk.devices[i].name;
+            return sdk.devices[i].device;
     return NULL;
 }
 
@@ -93,13 +101,23 @@ static void take_work(const struct work_record *record, bool is_kernel, int64_t 
 {
     static const char *const directions[] = {"copy", COPY_ON_HOST, COPY_TO_DEVICE, COPY_TO_HOST,
                                              COPY_ON_DEVICE};
+    if (!record->start_ns || record->end_ns < record->start_ns) {
+        stream_report_untimed(record->correlation);
+        return;
+    }
+    if (record->end_ns + (uint64_t)offset_ns < forked_ns)
+        return;
+    const struct device *device =
+        sdk_device(is_kernel ? record->dispatch.device : record->to_device);
+    device = device || is_kernel ? device : sdk_device(record->from_device);
     struct source_operation operation = {
         .kind = OPERATION_COPY,
         .name = directions[record->operation < COUNT_OF(directions) ? record->operation : 0],
         .api = API_NAME,
-        .device = device_name(record->to_device),
+        .device = device ? device->name : "ROCm",
+        .device_id = device ? device->id : NULL,
         .queue = "copies",
-        .duration_ns = excess(record->end_ns, record->start_ns)};
+        .duration_ns = record->end_ns - record->start_ns};
     struct few_arguments arguments;
     arguments.count = 0;
     char queue[32];
@@ -114,17 +132,12 @@ static void take_work(const struct work_record *record, bool is_kernel, int64_t 
         ADD(&arguments, "shared_bytes", ARGUMENT_UINT, info->shared_bytes);
         ADD(&arguments, "dispatch", ARGUMENT_UINT, info->dispatch);
         snprintf(queue, sizeof queue, "queue %" PRIu64, info->queue);
-        operation = (struct source_operation){.kind = OPERATION_KERNEL,
-                                              .name = sdk_kernel_name(info->kernel),
-                                              .api = API_NAME,
-                                              .device = device_name(info->device),
-                                              .queue = queue,
-                                              .duration_ns = operation.duration_ns};
+        operation.kind = OPERATION_KERNEL;
+        operation.name = sdk_kernel_name(info->kernel);
+        operation.queue = queue;
     } else {
         ADD(&arguments, ARG_BYTES, ARGUMENT_AMOUNT, record->bytes);
-        operation.device = operation.device ? operation.device : device_name(record->from_device);
     }
-    operation.device = operation.device ? operation.device : "ROCm";
     stream_report(operation, record->correlation, record->start_ns + (uint64_t)offset_ns,
                   &arguments);
 }
@@ -133,18 +146,22 @@ static void on_records(UNUSED uint64_t context, UNUSED uint64_t id,
                        const struct record_header *const *headers, size_t count, UNUSED void *own,
                        uint64_t dropped)
 {
+    static uint64_t dropped_before;
     int64_t offset_ns = clock_offset_ns(vendor.get_timestamp);
     for (size_t i = 0; i < count; i++) {
         const struct record_header *header = headers[i];
         bool is_kernel = header->kind == RECORDS_DISPATCH;
-        if (header->category == CATEGORY_TRACING && (is_kernel || header->kind == RECORDS_COPY) &&
-            header->payload->size >= (is_kernel
-                                          ? sizeof *header->payload
-                                          : offsetof(struct work_record, bytes) + sizeof(uint64_t)))
+        if (header->category != CATEGORY_TRACING)
+            continue;
+        if (!is_kernel && header->kind != RECORDS_COPY)
+            sdk_paging_take(header->kind, header->payload, offset_ns);
+        else if (header->payload->size >=
+                 (is_kernel ? sizeof *header->payload
+                            : offsetof(struct work_record, bytes) + sizeof(uint64_t)))
             take_work(header->payload, is_kernel, offset_ns);
     }
-    if (dropped)
-        kymo_source_count(FAILURE_DEVICE_DROPPED);
+    if (dropped > dropped_before)
+        stream_report_dropped(dropped - EXCHANGE(dropped_before, dropped));
 }
 
 static void flush(void)
@@ -153,9 +170,30 @@ static void flush(void)
         vendor.flush_buffer(buffer);
 }
 
-static void on_call(struct call_record record, UNUSED uint64_t *slot, UNUSED void *own)
+static void finish(void)
 {
-    static const struct stream_api hip_api = {.category = NAME_HIP, .name = API_NAME};
+    exit_wait_for_records(flush);
+}
+
+// NULL for the few calls that return something else, and for hipProfilerStart and hipProfilerStop,
+// which always fail.
+static const int *status_of(const char *name, const uint64_t *payload)
+{
+    static const char *const others[] = {"hipGetError",          "hipApiName",
+                                         "hipKernelNameRef",     "hipCreateChannelDesc",
+                                         "hipGetStreamDeviceId", "hipProfilerSt"};
+    if (!name || *payload <= RESULT_BYTES)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (text_after(name, others[i]))
+            return NULL;
+    return (const int *)((const char *)payload + *payload - RESULT_BYTES);
+}
+
+static void on_call(struct call_record record, const char **name, UNUSED void *own)
+{
+    static const struct stream_api hip_api = {
+        .category = NAME_HIP, .name = API_NAME, .device_numbered = hip_device};
     struct call_event event;
     memcpy(&event, &record.rest[sdk.version >= FIRST_WITH_ANCESTOR], sizeof event);
     if (event.kind == CALLS_CODE_OBJECT) {
@@ -163,36 +201,46 @@ static void on_call(struct call_record record, UNUSED uint64_t *slot, UNUSED voi
             name_kernel(event.payload[1], (const char *)event.payload[3]);
         return;
     }
+    // The name is found by a search, and its slot lasts until the call's end.
     if (event.phase == PHASE_ENTER) {
-        const char *name = NULL;
-        vendor.query_callback_tracing_kind_operation_name((int)event.kind, event.operation, &name,
+        *name = NULL;
+        vendor.query_callback_tracing_kind_operation_name((int)event.kind, event.operation, name,
                                                           NULL);
         stream_call_begin(event.kind == CALLS_HIP ? &hip_api : &hsa_api,
-                          name ? name : "unknown call",
+                          *name ? *name : "unknown call",
                           event.kind == CALLS_HIP ? event.payload + 1 : NULL, record.correlation);
         return;
     }
-    stream_call_end(NULL, flush, hip_drain);
+    stream_call_end(event.kind == CALLS_HIP ? status_of(*name, event.payload) : NULL, flush,
+                    finish);
 }
 
-static int on_devices(UNUSED int version, const struct sdk_device *const *devices, size_t count,
+static int on_devices(UNUSED int version, const struct sdk_agent *const *agents, size_t count,
                       UNUSED void *own)
 {
-    for (size_t i = 0; i < count && sdk.device_count < MAX_DEVICES; i++) {
-        if (devices[i]->type != DEVICE_GPU)
-            continue;
-        struct known_device *known = &sdk.devices[sdk.device_count++];
-        known->id = devices[i]->id;
-        snprintf(known->name, sizeof known->name, "ROCm node %u: %.64s", devices[i]->node,
-                 devices[i]->product ? devices[i]->product : "GPU");
-    }
+    for (size_t i = 0; i < count && sdk.device_count < MAX_DEVICES; i++)
+        if (agents[i]->type == DEVICE_GPU)
+            sdk.devices[sdk.device_count++] =
+                (struct known_device){.id = agents[i]->id,
+                                      .node = agents[i]->node,
+                                      .device = node_device(agents[i]->node, agents[i]->product)};
     return 0;
+}
+
+static bool subscribe(uint32_t kind)
+{
+    return vendor.configure_buffer_tracing_service(sdk.context, (int)kind, NULL, 0, buffer) == 0;
+}
+
+static void begin_child(void)
+{
+    forked_ns = host_now_ns();
 }
 
 static int initialize(UNUSED void *finalizer, UNUSED void *own)
 {
     static const int calls[] = {CALLS_HIP, CALLS_CODE_OBJECT, CALLS_HSA_CORE, CALLS_HSA_AMD};
-    vendor.query_available_agents(1, (void *)on_devices, offsetof(struct sdk_device, logical_node),
+    vendor.query_available_agents(1, (void *)on_devices, offsetof(struct sdk_agent, logical_node),
                                   NULL);
     int status = vendor.create_context(&sdk.context);
     for (size_t i = 0; !status && i < COUNT_OF(calls) - (kymo_source_options()->gpu_hsa ? 0 : 2);
@@ -206,38 +254,57 @@ static int initialize(UNUSED void *finalizer, UNUSED void *own)
         status = vendor.configure_buffer_tracing_service(sdk.context, kind, NULL, 0, buffer);
     if (!status && *kymo_source_options()->gpu_counters)
         sdk_counters_start();
+    if (!status)
+        sdk_paging_start(subscribe);
     status = status ? status : vendor.start_context(sdk.context);
     const char *(*describe)(int) =
         status ? (const char *(*)(int))dlsym(sdk.library, VENDOR_PREFIX "get_status_string") : NULL;
-    if (status)
-        kymo_source_note("ROCm was not traced: rocprofiler-sdk answered %s",
-                         describe && describe(status) ? describe(status) : "with an error");
-    return status ? -1 : 0;
+    if (status) {
+        sdk_explain("rocprofiler-sdk answered %s",
+                    describe && describe(status) ? describe(status) : "with an error");
+        return -1;
+    }
+    pthread_atfork(NULL, NULL, begin_child);
+    STORE(sdk.is_running, true);
+    kymo_source_runtime_traced(RUNTIME_ROCM);
+    return 0;
 }
 
-// A second copy of the SDK would find its configuration locked, so only the caller's will do.
+void sdk_explain(const char *reason, const char *detail)
+{
+    const char *place = strstr(reason, "%s");
+    snprintf(sdk.why_not, sizeof sdk.why_not, "%.*s%s%s", (int)strcspn(reason, "%"), reason,
+             place ? detail : "", place ? place + 2 : "");
+}
+
+bool sdk_accepts_version(uint32_t version)
+{
+    if (version >= OLDEST_VERSION && version <= NEWEST_VERSION)
+        return true;
+    char text[32];
+    snprintf(text, sizeof text, "%u.%u", version / 10000, version / 100 % 100);
+    sdk_explain("rocprofiler-sdk %s is not known, only 0.4 to 1.x", text);
+    return false;
+}
+
+// Any SDK that searches the loaded libraries finds this, also one that kymo has not asked.
 EXPORTED const void *rocprofiler_configure(uint32_t version, const char *text, uint32_t priority,
                                            const char **client);
-const void *rocprofiler_configure(uint32_t version, const char *text, UNUSED uint32_t priority,
-                                  const char **client)
+const void *rocprofiler_configure(uint32_t version, UNUSED const char *text,
+                                  UNUSED uint32_t priority, const char **client)
 {
     static struct {
         size_t size;
         void *initialize, *finalize, *own;
     } result = {.size = sizeof result, .initialize = initialize, .finalize = flush};
-    void *library = sdk.library = library_open((const char *const[]){"librocprofiler-sdk.so", NULL},
-                                               "", (const char *const[]){NULL});
-    const char *missing = library ? NULL : "any function";
-    if (version < OLDEST_VERSION || version > NEWEST_VERSION) {
-        kymo_source_note("ROCm was not traced: rocprofiler-sdk %s is not known, only 0.4 to 1.x",
-                         text ? text : "of this version");
+    void *library = sdk.library;
+    const char *missing = NULL;
+    sdk_restore_tool_list();
+    if (!library || sdk.version || !sdk_accepts_version(version))
         return NULL;
-    }
-    if (library) {
-        SDK_FUNCTIONS(VENDOR_BIND)
-    }
+    SDK_FUNCTIONS(VENDOR_BIND)
     if (missing) {
-        kymo_source_note("ROCm was not traced: this rocprofiler-sdk lacks %s", missing);
+        sdk_explain("this rocprofiler-sdk lacks %s", missing);
         return NULL;
     }
     sdk.version = version;

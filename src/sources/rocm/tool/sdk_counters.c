@@ -144,7 +144,7 @@ void sdk_counters_start(void)
                                                 &set->configuration) == 0;
         if (!set->is_ready || set->count < count_wanted())
             kymo_source_note("%s lacks some of --gpu-counters, or cannot count them in one pass",
-                             sdk.devices[i].name);
+                             sdk.devices[i].device->name);
     }
     if (serve(sdk.context, (void *)on_dispatch, NULL, (void *)on_values, NULL) != 0)
         kymo_source_note("%s were not read: rocprofiler-sdk refused", "--gpu-counters");
