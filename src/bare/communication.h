@@ -13,7 +13,12 @@ enum {
     GROUP_IS_WORLD = 4,
     GROUP_IS_UNCOUNTED = 8, // it was made before kymo attached, so the members' counts differ
     GROUP_SENDS = 16,       // into that channel
+    GROUP_OF_PES = 32,      // of OpenSHMEM
 };
+
+// Keys on the slices of OpenSHMEM: the identity of a symmetric object on one PE, or of a lock.
+#define ARG_WRITES "writes"
+#define ARG_WATCHES "watches" // the call waited for a write to it
 
 // Messages of one channel have consecutive identities. This, added to one, says "was received".
 #define MESSAGE_RECEIVED (UINT64_C(1) << 63)

@@ -73,6 +73,11 @@ static bool has_any_prefix(const char *file_name, const char *prefixes)
     return false;
 }
 
+bool module_has_prefix(const struct module *module, const char *prefixes)
+{
+    return has_any_prefix(text_base_name(module->name), prefixes);
+}
+
 static const char *unless_of(const struct hook *hook, const struct module *module)
 {
     return hook->unless && !(module->identity.flags & MODULE_RAN_UNOBSERVED) ? hook->unless : "";

@@ -3,6 +3,8 @@
 #pragma once
 #include "agent/patching/modules.h"
 
+// Whether its file's name begins with one of those, as in a hook's `modules`.
+bool module_has_prefix(const struct module *module, const char *prefixes);
 // Chooses the hooks to look for in the module, and gives the size of their text in a request.
 size_t hooks_choose(struct module *module);
 void hooks_add_to_request(struct module *module);

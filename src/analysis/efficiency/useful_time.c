@@ -23,15 +23,13 @@ struct region_sums {
 
 static bool begins_job(const struct known_function *function)
 {
-    return text_equal(function->name, "MPI_Init") ||
-           text_equal(function->name, "MPI_Init_thread") ||
+    return call_begins_job(function->name) ||
            text_equal(function->name, "torch.distributed.init_process_group");
 }
 
 bool function_bounds_job(const struct known_function *function)
 {
-    return function_is_mpi(function) &&
-           (begins_job(function) || text_equal(function->name, "MPI_Finalize"));
+    return function_is_mpi(function) && (begins_job(function) || call_ends_job(function->name));
 }
 
 static const struct known_function *function_of(const struct profile *profile,

@@ -1,6 +1,7 @@
 #include "analysis/hangs/job.h"
 
 #include "analysis/failures/ending.h"
+#include "analysis/summaries/known_function.h"
 #include "bare/text.h"
 
 // A scheduler's signal reaches all nodes within this time, and so do their last snapshots.
@@ -128,7 +129,7 @@ static void add_sources(struct job *job, const struct snapshot *node)
         struct job_thread *thread = id ? &job->threads.items[id] : NULL;
         if (source->kind == SOURCE_COLLECTIVE && member) {
             member->collective_count++;
-            job->processes.items[process].has_finalized |= text_equal(source->name, "MPI_Finalize");
+            job->processes.items[process].has_finalized |= call_ends_job(source->name);
             continue;
         }
         member = NULL;

@@ -2,14 +2,14 @@
 #include <inttypes.h>
 
 #include "analysis/hangs/telling.h"
-#include "bare/text.h"
+#include "analysis/summaries/known_function.h"
 
 // Any further ones are left out.
 #define MOST_TOLD_CALLS 3
 
 static bool is_finalize(const struct source_state *call)
 {
-    return text_equal(call->name, "MPI_Finalize");
+    return call_ends_job(call->name);
 }
 
 struct faction {
@@ -86,7 +86,7 @@ void tell_mismatch(struct telling *telling, uint32_t thread, const struct rank_w
         words_processes(text, job, &factions[odd].processes);
         buffer_print(text, " never entered %s no. ", factions[usual].call->name);
         words_number(text, group->mismatch);
-        buffer_print(text, ", and went on to MPI_Finalize: ");
+        buffer_print(text, ", and went on to %s: ", factions[odd].call->name);
         tell_faction(telling, &factions[usual], &factions[odd], wait);
     } else {
         buffer_print(text, "the ranks disagree on collective no. ");

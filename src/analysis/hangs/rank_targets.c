@@ -5,6 +5,7 @@
 #include "analysis/hangs/rank_waits.h"
 #include "analysis/status/groups.h"
 #include "analysis/status/state_stack.h"
+#include "analysis/summaries/known_function.h"
 #include "bare/text.h"
 
 // Of the ranges of ranks that all threads together get as targets: 200 MB.
@@ -137,8 +138,9 @@ static void find_call_on_stack(const struct snapshot *node, struct thread_state 
 {
     shown_frame_vec frames = {0};
     state_frames(node, state, &frames);
-    if (frames.count && text_after(VEC_LAST(frames).module, "libmpi") &&
-        strncasecmp(VEC_LAST(frames).name, "MPI_", strlen("MPI_")) == 0) {
+    if (frames.count && module_is_mpi(VEC_LAST(frames).module) &&
+        (strncasecmp(VEC_LAST(frames).name, "MPI_", strlen("MPI_")) == 0 ||
+         text_after(VEC_LAST(frames).name, "shmem_"))) {
         state->kind = WAIT_MPI;
         state->call = VEC_LAST(frames).name;
     }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "analysis/status/state_text.h"
+#include "analysis/summaries/known_function.h"
 #include "bare/text.h"
 
 // More ranges of ranks than fit on a line tell nothing.
@@ -105,7 +106,7 @@ void words_collective(struct buffer *text, const struct job *job, uint32_t threa
     const char *name = collective_name(job, thread, wait);
     buffer_print(text, "%s", name);
     // The group of a job that is starting has no name.
-    if (wait->number && group->name && *group->name && !text_equal(name, "MPI_Finalize")) {
+    if (wait->number && group->name && *group->name && !call_ends_job(name)) {
         buffer_print(text, " no. ");
         words_number(text, wait->number);
     }

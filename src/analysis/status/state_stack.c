@@ -28,8 +28,9 @@ static struct shown_frame frame_shown(const struct catalog *catalog, uint32_t id
 // A library may export a function under either name.
 static const char *name_in_mpi(const struct shown_frame *frame)
 {
-    const char *name = frame->name + (strncasecmp(frame->name, "PMPI_", strlen("PMPI_")) == 0);
-    return text_after(frame->module, "libmpi") ? name : NULL;
+    bool has_prefix = strncasecmp(frame->name, "PMPI_", strlen("PMPI_")) == 0 ||
+                      text_after(frame->name, "pshmem_");
+    return module_is_mpi(frame->module) ? frame->name + has_prefix : NULL;
 }
 
 static bool is_below_waits(const struct shown_frame *frame)

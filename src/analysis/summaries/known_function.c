@@ -3,6 +3,24 @@
 #include "bare/text.h"
 #include "capture/facts.h"
 
+bool module_is_mpi(const char *name)
+{
+    return text_after(name, "libmpi") || text_after(name, "liboshmem") ||
+           text_after(name, "libsma.") || text_after(name, "libshmem.");
+}
+
+bool call_begins_job(const char *name)
+{
+    return text_equal(name, "MPI_Init") || text_equal(name, "MPI_Init_thread") ||
+           text_equal(name, "shmem_init") || text_equal(name, "shmem_init_thread") ||
+           text_equal(name, "start_pes");
+}
+
+bool call_ends_job(const char *name)
+{
+    return text_equal(name, "MPI_Finalize") || text_equal(name, "shmem_finalize");
+}
+
 bool function_is_mpi(const struct known_function *function)
 {
     return function->source && source_is_like_mpi(function->source);
@@ -72,17 +90,17 @@ static bool starts_with_any(const char *text, const char *const *beginnings)
 static bool is_of_language_or_system(const struct known_function *function)
 {
     static const char *const modules[] = {
-        "libm.so",     "libm-2.",   "libmvec",  "libdl",     "librt",  "libmpi",  "libopen-",
-        "libopen_mpi", "liboshmem", "libsma.",  "libshmem.", "mca_",   "libpmix", "libuc",
-        "libfabric",   "libpsm",    "libevent", "libhwloc",  "libtbb", "libcuda", "libamdhip",
-        "libhsa",      "libOpenCL", "libkymo",  NULL};
+        "libm.so", "libm-2.", "libmvec",   "libdl",     "librt",     "libopen-", "libopen_mpi",
+        "mca_",    "libpmix", "libuc",     "libfabric", "libpsm",    "libevent", "libhwloc",
+        "libtbb",  "libcuda", "libamdhip", "libhsa",    "libOpenCL", "libkymo",  NULL};
     const char *file = function->file ? function->file : "";
     if (function->kind == FUNCTION_PYTHON)
         return text_after(file, "<frozen") ||
                (strstr(file, "/lib/python3") && !strstr(file, "-packages/"));
     return function_is_runtime(function) || function_is_interpreter(function) ||
-           starts_with_any(function->module, modules) || strstr(file, "/include/c++/") ||
-           text_after(file, "/rustc/") || text_equal(function->name, "_start");
+           module_is_mpi(function->module) || starts_with_any(function->module, modules) ||
+           strstr(file, "/include/c++/") || text_after(file, "/rustc/") ||
+           text_equal(function->name, "_start");
 }
 
 static enum relevance relevance_of(const struct known_function *function)

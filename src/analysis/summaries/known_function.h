@@ -25,6 +25,11 @@ struct known_function {
     const char *source; // NULL unless one reports it
 };
 
+// By its file's name: whether it has the calls of MPI or OpenSHMEM.
+bool module_is_mpi(const char *name);
+// By the name of a call of MPI or OpenSHMEM.
+bool call_begins_job(const char *name);
+bool call_ends_job(const char *name);
 bool function_is_mpi(const struct known_function *function);
 // A function that only passes on a wait or an allocation, which belongs to whoever called it.
 bool function_is_runtime(const struct known_function *function);

@@ -60,7 +60,7 @@ static const struct known_function *function_of(const struct profile *profile,
 
 static bool is_binding(const struct known_function *function)
 {
-    return function_is_runtime(function) || text_after(function->module, "libmpi");
+    return function_is_runtime(function) || module_is_mpi(function->module);
 }
 
 // How many frames lead up to the site: the caller of MPI, or else the user's own code that reached

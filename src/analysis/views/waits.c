@@ -109,7 +109,7 @@ static uint32_t stack_to_mpi(const struct catalog *catalog, uint32_t stack)
 {
     for (uint64_t at = stack; at; at = stack_at(catalog, at)->caller) {
         uint64_t module = location_at(catalog, stack_at(catalog, at)->location)->module;
-        if (text_after(catalog_text(catalog, module_at(catalog, module)->name), "libmpi"))
+        if (module_is_mpi(catalog_text(catalog, module_at(catalog, module)->name)))
             stack = (uint32_t)at;
     }
     return stack;
@@ -123,7 +123,8 @@ static void take_unfinished_mpi(struct summing *work, struct weighted_stack *sta
     snapshot_load(&last, part->catalog);
     VEC_EACH (thread, last.threads) {
         if (last.kind != SNAPSHOT_CANCELLED || !wait_is_for_ranks(thread->kind) ||
-            !text_after(thread->call, "MPI_") || thread->track >= track_count(part->catalog))
+            !(text_after(thread->call, "MPI_") || text_after(thread->call, "shmem_")) ||
+            thread->track >= track_count(part->catalog))
             continue;
         uint64_t end_ns = MAX(track_at(part->catalog, thread->track)->end_ns, last.ns),
                  ns = excess(MIN(end_ns, part->filter->to_ns),

@@ -1,5 +1,6 @@
 #include "analysis/waits/mpi_actions.h"
 
+#include "bare/communication.h"
 #include "bare/late_id.h"
 #include "base/parallel.h"
 #include "capture/detail/stretch_replay.h"
@@ -31,6 +32,8 @@ enum word {
     WORD_POLLED,
     WORD_GROUP,
     WORD_SENDS,
+    WORD_WRITES,
+    WORD_WATCHES,
     WORDS
 };
 static const char *const word_texts[WORDS] = {
@@ -38,7 +41,8 @@ static const char *const word_texts[WORDS] = {
     [WORD_RECEIVED] = ARG_RECEIVED,   [WORD_MESSAGE] = ARG_MESSAGE, [WORD_POSTED] = ARG_POSTED,
     [WORD_MEMBERS] = ARG_MEMBERS,     [WORD_PATTERN] = ARG_PATTERN, [WORD_JOINS] = ARG_JOINS,
     [WORD_COMPLETES] = ARG_COMPLETES, [WORD_PROBES] = ARG_PROBES,   [WORD_SITE] = ARG_SITE,
-    [WORD_POLLED] = ARG_POLLED,       [WORD_GROUP] = ARG_GROUP,     [WORD_SENDS] = ARG_SENDS};
+    [WORD_POLLED] = ARG_POLLED,       [WORD_GROUP] = ARG_GROUP,     [WORD_SENDS] = ARG_SENDS,
+    [WORD_WRITES] = ARG_WRITES,       [WORD_WATCHES] = ARG_WATCHES};
 
 // What a call's arguments have said so far.
 struct call_facts {
@@ -186,6 +190,12 @@ static void take_arguments(struct reader *reader, const struct event *event, uin
         case WORD_PROBES:
             add_waiting(reader, event, word == WORD_PROBES ? ACTION_PROBE : ACTION_COMPLETE, ns,
                         argument.value);
+            break;
+        case WORD_WRITES:
+            add(reader, event, ACTION_WRITE, ns, argument.value);
+            break;
+        case WORD_WATCHES:
+            add_waiting(reader, event, ACTION_WATCH, ns, argument.value);
             break;
         case WORD_SENT:
         case WORD_RECEIVED:

@@ -4,6 +4,12 @@
 #pragma once
 #include "capture/reader.h"
 
+// A moment of one rank, on the run's clock.
+struct rank_time {
+    uint64_t ns;
+    uint32_t capture, process, track; // the tracks of the process and of its thread
+};
+
 // The names of the sources whose slices are matched, as strings of one capture; 0 if it lacks one.
 struct mpi_sources {
     uint32_t mpi, shmem;
@@ -31,6 +37,8 @@ enum mpi_action_kind {
     ACTION_PUT,      // bytes go to `peer`
     ACTION_GET,      // bytes are fetched from it
     ACTION_UNFINISHED, // a call that began at `ns` never returned, nor said what it waits for
+    ACTION_WRITE,      // to the object `id`
+    ACTION_WATCH,      // waits for that
 };
 
 struct mpi_action {

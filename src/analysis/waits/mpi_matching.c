@@ -1,6 +1,7 @@
 #include "analysis/waits/mpi_matching.h"
 
 #include "analysis/waits/mpi_offsets.h"
+#include "analysis/waits/remote_writes.h"
 
 // Where partners were not recorded, matches stay open. Beyond this many, which take about 250 MB,
 // the older half is given up.
@@ -82,6 +83,12 @@ struct matcher {
     process_state_vec *processes; // by capture and process
     VEC(struct match *) spare_matches;
     call_vec spare_calls;
+    struct remote_writes writes;
+    VEC(struct watch {
+        uint64_t object;
+        struct waiter waiter;
+    })
+    watches; // whose writers may be yet to be handed on
 };
 
 static void call_release(struct matcher *matcher, struct call *call)
@@ -288,10 +295,28 @@ static void close_matches(struct matcher *matcher, uint64_t until_ns)
     matcher->open = kept;
 }
 
+// An object that no call has written to was changed through a pointer, or by a larger put. Then
+// the call has waited throughout, though it is not known for whom.
+static void resolve_watches(struct matcher *matcher)
+{
+    VEC_EACH (watch, matcher->watches) {
+        const struct waiter *waiter = &watch->waiter;
+        const struct rank_time *write =
+            remote_writes_find(&matcher->writes, watch->object, waiter->done.ns);
+        waits_for(waiter, write ? *write : (struct rank_time){.ns = waiter->done.ns},
+                  MPI_WAIT_FOR_SENDER);
+        waiter->call->wait.lacks_partner = !write;
+        call_release(matcher, waiter->call);
+    }
+    matcher->watches.count = 0;
+    remote_writes_settle(&matcher->writes);
+}
+
 // Only now is a partner that has not come really missing, and not just read later.
-static void keep_bounded(void *context)
+static void catch_up(void *context)
 {
     struct matcher *matcher = context;
+    resolve_watches(matcher);
     if (matcher->open.count < MAX_OPEN_MATCHES)
         return;
     number_vec times = {0};
@@ -394,6 +419,21 @@ static void take_matched(struct matcher *matcher, const struct mpi_action *actio
     add_waiter(matcher, match, action, now);
 }
 
+static void take_one_sided(struct matcher *matcher, const struct mpi_action *action,
+                           struct rank_time now)
+{
+    if (!matcher->sink.wait)
+        return;
+    if (action->kind == ACTION_WRITE) {
+        remote_writes_add(&matcher->writes, action->id, now);
+        return;
+    }
+    struct call *call = matcher->latest_calls[now.capture].items[action->track];
+    call->references++;
+    call->wait.end_ns = now.ns;
+    VEC_PUSH(matcher->watches, {.object = action->id, .waiter = {.call = call, .done = now}});
+}
+
 static void take_actions(void *context, uint32_t capture, uint32_t process,
                          const mpi_action_vec *actions)
 {
@@ -401,6 +441,8 @@ static void take_actions(void *context, uint32_t capture, uint32_t process,
     struct process_state *state = VEC_REACH(matcher->processes[capture], process);
     pass_on_waits(matcher, &state->waited);
     VEC_EACH (action, *actions) {
+        struct rank_time now = {
+            .ns = action->ns, .capture = capture, .process = process, .track = action->track};
         if (action->kind == ACTION_CALL && action->ns > state->left_ns + SHORTEST_ABSENCE_NS)
             state->absences[state->absence_count++ % KEPT_ABSENCES] = (struct absence){
                 .from_ns = state->left_ns, .to_ns = action->ns, .track = action->track};
@@ -410,6 +452,8 @@ static void take_actions(void *context, uint32_t capture, uint32_t process,
         } else if (action->kind == ACTION_PUT || action->kind == ACTION_GET) {
             if (matcher->sink.traffic)
                 matcher->sink.traffic(matcher->sink.context, capture, action);
+        } else if (action->kind == ACTION_WRITE || action->kind == ACTION_WATCH) {
+            take_one_sided(matcher, action, now);
         } else {
             struct mpi_action renumbered;
             if (matcher->offsets) {
@@ -417,11 +461,7 @@ static void take_actions(void *context, uint32_t capture, uint32_t process,
                 renumbered.id = mpi_offsets_apply(matcher->offsets, capture, process, action);
             }
             matcher->has_ids = true;
-            take_matched(matcher, matcher->offsets ? &renumbered : action,
-                         (struct rank_time){.ns = action->ns,
-                                            .capture = capture,
-                                            .process = process,
-                                            .track = action->track});
+            take_matched(matcher, matcher->offsets ? &renumbered : action, now);
         }
     }
 }
@@ -434,9 +474,8 @@ bool mpi_match(const struct run *run, struct match_sink sink)
                               .offsets = mpi_offsets_find(run),
                               .latest_calls = latest_calls,
                               .processes = processes};
-    mpi_actions_replay(run, (struct mpi_action_sink){.take = take_actions,
-                                                     .caught_up = keep_bounded,
-                                                     .context = &matcher});
+    mpi_actions_replay(run, (struct mpi_action_sink){
+                                .take = take_actions, .caught_up = catch_up, .context = &matcher});
     close_matches(&matcher, UINT64_MAX);
     for (size_t capture = 0; capture < run->count; capture++) {
         VEC_EACH (call, latest_calls[capture])
@@ -453,6 +492,8 @@ bool mpi_match(const struct run *run, struct match_sink sink)
         free(*match);
     }
     VEC_FREE(matcher.spare_calls);
+    VEC_FREE(matcher.watches);
+    remote_writes_free(&matcher.writes);
     VEC_FREE(matcher.spare_matches);
     mpi_offsets_free(matcher.offsets);
     return matcher.has_ids;

@@ -3,12 +3,6 @@
 #pragma once
 #include "analysis/waits/mpi_actions.h"
 
-// A moment of one rank, on the run's clock.
-struct rank_time {
-    uint64_t ns;
-    uint32_t capture, process, track; // the tracks of the process and of its thread
-};
-
 enum mpi_wait_kind {
     MPI_WAIT_FOR_SENDER,
     MPI_WAIT_FOR_RECEIVER,

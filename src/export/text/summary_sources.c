@@ -62,14 +62,21 @@ static void print_latest_rank(const struct summary *summary, const struct mpi_an
                 latest->track->rank);
 }
 
-// PyTorch's collectives are recorded in the form of MPI's.
+// PyTorch's collectives and OpenSHMEM's calls are recorded in the form of MPI's.
 static const char *communication_name(const struct profile *profile, const struct mpi_analysis *mpi)
 {
-    VEC_EACH (row, mpi->rows)
-        if (!text_after(profile->functions.items[row->function].name, "torch.distributed.") &&
-            !text_after(profile->functions.items[row->function].name, "DistributedDataParallel."))
-            return "MPI";
-    return mpi->rows.count ? "torch.distributed" : "MPI";
+    bool has_mpi = !mpi->rows.count, has_shmem = false;
+    VEC_EACH (row, mpi->rows) {
+        const struct known_function *function = &profile->functions.items[row->function];
+        if (text_equal(function->source, SOURCE_SHMEM))
+            has_shmem = true;
+        else
+            has_mpi |= !text_after(function->name, "torch.distributed.") &&
+                       !text_after(function->name, "DistributedDataParallel.");
+    }
+    return has_shmem ? (has_mpi ? "MPI and OpenSHMEM" : "OpenSHMEM")
+           : has_mpi ? "MPI"
+                     : "torch.distributed";
 }
 
 static void print_mpi(const struct summary *summary)

@@ -59,10 +59,11 @@ static struct wire_group group_at(const struct reading *reading, arena_ref ref)
     return shared ? *shared : (struct wire_group){0};
 }
 
-// The agent counts MPI_Init as the first collective of MPI_COMM_WORLD, which no user would.
+// The agent counts MPI_Init or shmem_init as the first collective of all, which no user would.
 static uint64_t number_in(const struct wire_group *group, uint64_t number)
 {
-    bool counts_init = group->flags == GROUP_IS_WORLD && !group->name && group->size;
+    bool counts_init = (group->flags | GROUP_OF_PES) == (GROUP_IS_WORLD | GROUP_OF_PES) &&
+                       !group->name && group->size;
     return excess(number, counts_init);
 }
 
@@ -70,7 +71,10 @@ static uint64_t number_in(const struct wire_group *group, uint64_t number)
 static const char *group_name(const struct reading *reading, const struct wire_group *group)
 {
     SCOPED_MEMORY char *name =
-        group->flags & GROUP_IS_WORLD
+        group->flags & GROUP_OF_PES
+            ? text_format(group->flags & GROUP_IS_WORLD ? "all PEs" : "a set of %" PRIu32 " PEs",
+                          group->size)
+        : group->flags & GROUP_IS_WORLD
             ? text_copy(group->name ? "the default group" : "MPI_COMM_WORLD")
         : group->name
             ? text_format("group %s", name_of(reading, group->name))

@@ -9,6 +9,7 @@
 #include "sources/mpi/describe.h"
 #include "sources/mpi/open_calls.h"
 #include "sources/mpi/requests.h"
+#include "sources/mpi/start.h"
 #include "sources/mpi/traffic.h"
 
 #define MPI_WORDS                                                                            \
@@ -186,14 +187,15 @@ static long call_original(const struct hook *hook, const long *w)
                                                w[10], w[11], w[12], w[13]);
 }
 
-// After MPI_Abort, a scheduler may kill the recorder along with the ranks.
-static void flush_recorder(void)
+// Its start is the first collective, as MPI_Init would be.
+void mpi_join_if_started(void)
 {
-    struct pending_request pending = request_begin(REQUEST_FLUSH, 0);
-    if (pending.request)
-        request_send(&pending, true);
-    if (request_await(&pending))
-        request_discard(&pending);
+    if (ready_generation == agent.generation || !mpi_is_initialized())
+        return;
+    get_ready(true);
+    struct group *world = group_find(GROUP_COMMUNICATOR, mpi_abi.world);
+    if (world)
+        world->published.shared->entered = ++world->collectives;
 }
 
 // MPI_Init is a collective, but who takes part is known only afterwards.
@@ -248,7 +250,7 @@ static long observe(struct mpi_call *call, struct hook *hook)
     if (UNLIKELY(call->traits & MPI_INITIALIZES))
         mpi_publish_start(call);
     if (UNLIKELY(call->traits & MPI_ABORTS))
-        flush_recorder();
+        recorder_flush_before_abort();
     if (UNLIKELY(causal_page))
         delays_wait_begin();
     long result = call_original(hook, call->words);

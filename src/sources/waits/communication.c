@@ -119,3 +119,12 @@ void channel_enter_queued(struct published_group *channel, const struct wire_gro
     group_enter_queued(channel, channel->shared->entered + 1,
                        (struct wire_collective){.name = 0, .root = -1, .count = 0});
 }
+
+void recorder_flush_before_abort(void)
+{
+    struct pending_request pending = request_begin(REQUEST_FLUSH, 0);
+    if (pending.request)
+        request_send(&pending, true);
+    if (request_await(&pending))
+        request_discard(&pending);
+}

@@ -65,3 +65,6 @@ void group_enter_queued(const struct published_group *group, uint64_t number,
 // which is published on first use.
 void channel_enter_queued(struct published_group *channel, const struct wire_group *group,
                           uint32_t peer, uint64_t tag, bool sends);
+
+// Once a job aborts, a scheduler may kill the recorder along with the ranks.
+void recorder_flush_before_abort(void);

@@ -55,8 +55,7 @@ static bool manages_threads(const struct known_function *function)
 
 static enum work_class class_of_mpi(const char *name)
 {
-    return text_after(name, "MPI_Init") || text_equal(name, "MPI_Finalize") ||
-                   strstr(name, ".init_process_group")
+    return call_begins_job(name) || call_ends_job(name) || strstr(name, ".init_process_group")
                ? CLASS_STARTUP
            : text_after(name, "MPI_File_") ? CLASS_IO
                                            : CLASS_MPI;
