@@ -6,7 +6,7 @@ BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libdw-dev libelf-dev libiber
 CROSS_PACKAGES=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 TEST_PACKAGES=("${CROSS_PACKAGES[@]}" g++ gfortran clang libclang-rt-dev musl-tools binutils elfutils dwz lld llvm mold libcmocka-dev python3 python3-pytest
     python3-pytest-xdist gdb valgrind otf2-tools lcov sqlite3 lua5.4 libdebuginfod1 nodejs openmpi-bin libopenmpi-dev mpich
-    libmpich-dev python3-mpi4py python3-dev python3-gevent python3-coverage python3-torch libomp-dev libtrilinos-kokkos-dev libnuma-dev fio strace liburing-dev coz-profiler python3-venv python3-pip pocl-opencl-icd ocl-icd-opencl-dev chromium iproute2 golang-go rustc dpkg-dev file tcl procps tmux default-jdk-headless)
+    libmpich-dev libucx-dev python3-mpi4py python3-dev python3-gevent python3-coverage python3-torch libomp-dev libtrilinos-kokkos-dev libnuma-dev fio strace liburing-dev coz-profiler python3-venv python3-pip pocl-opencl-icd ocl-icd-opencl-dev chromium iproute2 golang-go rustc dpkg-dev file tcl procps tmux default-jdk-headless)
 SLOW_TEST_PACKAGES=(git bubblewrap rpm xz-utils qemu-user clpeak libamdhip64-dev libdnnl-dev lammps lammps-examples "libpython$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null || echo 3)-testsuite")
 BENCH_PACKAGES=(pocl-opencl-icd ocl-icd-opencl-dev python3 python3-torch strace coz-profiler sqlite3 uftrace linux-perf libclang-cpp-dev openmpi-bin libopenmpi-dev lammps lammps-examples)
 LINT_PACKAGES=(clang-format clang-tidy mypy node-typescript shellcheck git libamdhip64-dev)

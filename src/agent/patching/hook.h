@@ -130,6 +130,13 @@ static ALWAYS_INLINE long hook_call_original_wide(const struct hook_call *call)
                                                         more[4]);
 }
 
+// Counted from 0.
+static ALWAYS_INLINE long hook_call_word(const struct hook_call *call, unsigned index)
+{
+    return index < COUNT_OF(call->words) ? call->words[index]
+                                         : call->more_words[index - COUNT_OF(call->words)];
+}
+
 // Another hook in the same copy of the library. NULL if that lacks the function.
 static inline struct hook *hook_in_same_copy(const struct hook_copy *known,
                                              const struct hook *declared)
@@ -141,7 +148,7 @@ static inline struct hook *hook_in_same_copy(const struct hook_copy *known,
 }
 
 // For a library with too many functions to declare in every process: a source makes their hooks
-// when it is loaded, in ON(module_load). Only one source can. False if they do not fit.
+// when it is loaded, in ON(module_load). False if they do not fit.
 bool hooks_add(struct hook *hooks, size_t count);
 
 extern __attribute__((visibility("hidden"))) struct hook *const __start_hooks[],

@@ -16,7 +16,10 @@ _Static_assert(sizeof(struct hook_copy) == HOOK_COPY_BYTES &&
 struct hook_copy hook_copies[HOOK_ENTRIES];
 static size_t copy_count;
 static bool is_binding;
-static struct hook *added;
+static struct added_hooks {
+    struct hook *first;
+    size_t count;
+} added[4];
 static size_t added_count;
 
 // dlmopen loads a second libc.
@@ -34,15 +37,23 @@ static size_t hook_count(void)
 
 static struct hook *hook_at(size_t index)
 {
-    return index < declared_count() ? __start_hooks[index] : &added[index - declared_count()];
+    if (index < declared_count())
+        return __start_hooks[index];
+    const struct added_hooks *some = added;
+    for (index -= declared_count(); index >= some->count; some++)
+        index -= some->count;
+    return &some->first[index];
 }
 
 bool hooks_add(struct hook *hooks, size_t count)
 {
-    if (added || declared_count() + count > MAX_HOOKS)
+    struct added_hooks *place = added;
+    while (place < added + COUNT_OF(added) && place->first)
+        place++;
+    if (place == added + COUNT_OF(added) || hook_count() + count > MAX_HOOKS)
         return false;
-    added = hooks;
-    added_count = count;
+    *place = (struct added_hooks){.first = hooks, .count = count};
+    added_count += count;
     return true;
 }
 

@@ -158,3 +158,35 @@ bool module_image_is_constant(const struct module *module, uint64_t address)
 {
     return (module_image_protection(module, address) & (PROT_READ | PROT_WRITE)) == PROT_READ;
 }
+
+// The loader adds the bias to the table's address, unless the dynamic section is read-only.
+static struct bytes dynamic_strings(const struct module *module)
+{
+    uint64_t address = 0, size = 0;
+    for (const Elf64_Dyn *entry = (const Elf64_Dyn *)module->dynamic; entry->d_tag; entry++) {
+        address = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : address;
+        size = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : size;
+    }
+    address += module_holds(module, address) ? 0 : module->identity.bias;
+    bool is_inside = module_holds(module, address) && size <= module->identity.end - address;
+    return (struct bytes){(const uint8_t *)address, is_inside ? size : 0};
+}
+
+bool module_image_needs(const struct module *module, const char *prefix)
+{
+    struct bytes strings = dynamic_strings(module);
+    for (const Elf64_Dyn *entry = (const Elf64_Dyn *)module->dynamic; entry->d_tag; entry++)
+        if (entry->d_tag == DT_NEEDED && entry->d_un.d_val < strings.size &&
+            text_after(text_base_name((const char *)strings.data + entry->d_un.d_val), prefix))
+            return true;
+    return false;
+}
+
+bool module_image_has_name(const struct module *module, const char *prefix)
+{
+    struct bytes strings = dynamic_strings(module);
+    for (size_t i = 1; i < strings.size; i++)
+        if (!strings.data[i - 1] && text_after((const char *)strings.data + i, prefix))
+            return true;
+    return false;
+}

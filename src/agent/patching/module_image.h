@@ -15,3 +15,8 @@ void *module_image_note_target(const struct module *module, uint32_t type);
 bool module_image_is_constant(const struct module *module, uint64_t address);
 // As its program headers give it for that address.
 int module_image_protection(const struct module *module, uint64_t address);
+
+// Whether it is linked with a library whose file's name begins so.
+bool module_image_needs(const struct module *module, const char *prefix);
+// Whether it imports or exports a name that begins so. It reads them all.
+bool module_image_has_name(const struct module *module, const char *prefix);

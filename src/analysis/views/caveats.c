@@ -51,11 +51,16 @@ static bool is_of_io(const struct view *view)
            view->make == view_io;
 }
 
+static bool is_of_ucx(const struct view *view)
+{
+    return view->make == view_ucx || view->make == view_peers;
+}
+
 static bool is_of_whole_run(const struct view *view, const struct profile *profile)
 {
     const struct settings *settings = profile->settings;
     if (is_of_io(view) || view->make == view_locks || view->make == view_openmp ||
-        view->make == view_heap)
+        view->make == view_heap || is_of_ucx(view))
         return profile_cuts_tallies(profile);
     // Counts go on during pauses, and belong to no process.
     if (view->make == view_coverage || view->make == view_causal)
@@ -134,6 +139,8 @@ const char *caveat_switched_off(const struct view *view, const struct profile *p
     } causes[] = {
         {is_of_io(view) && !recorded->io, "with --io=false"},
         {is_of_mpi && !recorded->mpi, "with --mpi=false"},
+        {is_of_ucx(view) && recorded->ucx == UCX_OFF, "with --ucx off"},
+        {is_of_ucx(view) && recorded->ucx == UCX_AUTO && profile->has_mpi, "without --ucx all"},
         {is_of_traffic && recorded->summary_only, "with --summary-only"},
         {is_sampled && !profile_has_samples(profile), "with -f 0"},
         {view->make == view_waits && !recorded->blocked_time, "with --blocked-time=false"},

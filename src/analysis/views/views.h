@@ -21,6 +21,8 @@
     X(traffic, "bytes between each pair of ranks")                                    \
     X(matrix, "the same as a matrix")                                                 \
     X(imbalance, "each function's least, mean and greatest time across the ranks")    \
+    X(ucx, "UCX calls: their time, bytes and waiting")                                \
+    X(peers, "bytes that each process moved through UCX, by peer")                    \
     X(openmp, "work and waiting in each parallel region")                             \
     X(gil, "who waited for Python's GIL, and what its holder ran")                    \
     X(gc, "Python's garbage collections by the line that set them off")               \

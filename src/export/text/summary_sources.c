@@ -108,6 +108,24 @@ static void print_mpi(const struct summary *summary)
                   "rank total_ns wait_ns late_rank calls sent_bytes partial name");
 }
 
+static void print_ucx(const struct summary *summary, double notable_ns)
+{
+    SCOPED(table_free) struct table calls = {0}, peers = {0};
+    SCOPED_BUFFER(title);
+    view_ucx(summary->profile, &calls);
+    view_peers(summary->profile, &peers);
+    VEC_EACH (row, calls.rows)
+        if (row->rank < notable_ns && !number_named(&calls, row, "sent_bytes") &&
+            !number_named(&calls, row, "received_bytes"))
+            row->rank = 0;
+    VEC_EACH (row, peers.rows)
+        row->rank = cell_named(&peers, row, "peer")->type ? row->rank : -1;
+    print_excerpt(summary, tally_title(&title, summary, "UCX calls"), &calls, NULL, 1, RANK_ROWS,
+                  "total_ns wait_ns calls sent_bytes received_bytes name");
+    print_excerpt(summary, tally_title(&title, summary, "UCX peers"), &peers, NULL, 1, OTHER_ROWS,
+                  "sent_bytes received_bytes calls process peer");
+}
+
 static void print_efficiency(const struct summary *summary)
 {
     SCOPED(table_free) struct table table = {0};
@@ -190,6 +208,7 @@ void summary_print_sources(const struct summary *summary)
     SCOPED(table_free) struct table gpu = {0}, regions = {0}, locks = {0}, heap = {0};
     print_files(summary, notable_ns);
     print_mpi(summary);
+    print_ucx(summary, notable_ns);
     view_gpu(summary->profile, &gpu);
     print_excerpt(summary, summary->profile->settings->thread.count ? "GPU, of all threads" : "GPU",
                   &gpu, NULL, 0, RANK_ROWS, "total_ns calls mean_ns bytes_per_s kind name");

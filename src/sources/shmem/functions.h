@@ -66,9 +66,7 @@ static ALWAYS_INLINE bool shmem_has(const struct hook_call *call, enum shmem_rol
 static ALWAYS_INLINE long shmem_word_after(const struct hook_call *call, enum shmem_role role,
                                            unsigned later)
 {
-    unsigned index = shmem_function_of(call)->argument_of[role] - 1 + later;
-    return index < COUNT_OF(call->words) ? call->words[index]
-                                         : call->more_words[index - COUNT_OF(call->words)];
+    return hook_call_word(call, shmem_function_of(call)->argument_of[role] - 1 + later);
 }
 
 static ALWAYS_INLINE long shmem_word(const struct hook_call *call, enum shmem_role role)
