@@ -77,7 +77,7 @@ def test_allocators_beside_that_of_libc(kymo, user, stand_in):
 
 
 def test_more_copies_than_there_is_room_for(kymo, user):
-    copies = [shutil.copy(installed("libgomp.so.1"), kymo.folder / f"libgomp-{n}.so") for n in range(30)]
+    copies = [shutil.copy(installed("libgomp.so.1"), kymo.folder / f"libgomp-{n}.so") for n in range(60)]
     run = kymo.record("sh", "-c", f"LD_PRELOAD={':'.join(map(str, copies))} /bin/true")
     assert "too many copies" in run.health()["notes"]
 
