@@ -14,9 +14,9 @@ def test_amdgpu_sensors(kymo):
         "hwmon/hwmon3/temp2_input": "61000",
         "hwmon/hwmon3/temp2_label": "junction",
     }
-    for card, address in enumerate(["0000:03:00.0", "0000:83:00.0"]):
+    for card, address in (9, "0000:03:00.0"), (17, "0000:83:00.0"):
         device = kymo.folder / "sys/devices" / address
-        for name, text in files.items():
+        for name, text in {**files, "unique_id": f"{card}e5c0ffee"}.items():
             (device / name).parent.mkdir(parents=True, exist_ok=True)
             (device / name).write_text(f"{text}\n")
         (kymo.folder / f"sys/class/drm/card{card}").mkdir(parents=True)
@@ -27,7 +27,9 @@ def test_amdgpu_sensors(kymo):
         return {row["name"]: row["mean"] for row in run.view("counters") if row["name"].startswith("gpu")}, run
 
     values = {"utilization": 71, "memory": 4096, "clock": 1700, "power": 250, "temperature.junction": 61}
-    for choice in ("1", "83:00.0"):
-        assert sensors("--gpu-devices", choice)[0] == pytest.approx({f"gpu1.{name}": values[name] for name in values})
+    for choice in ("1", "83:00.0", "GPU-17E5"):
+        means, run = sensors("--gpu-devices", choice)
+        assert means == pytest.approx({f"gpu1.{name}": values[name] for name in values})
+        assert run.view("counters").named("gpu1.power")["device"] == "0000:83:00.0"
     assert sensors()[0] == {}
     assert "no GPU matches --gpu-devices 5; 2 were found" in sensors("--gpu-devices", "5")[1].result.stderr

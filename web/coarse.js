@@ -118,7 +118,7 @@ export function narrowCoarsely(data, selection) {
     const narrowed = {...(byTime && between(fromNs, toNs)), rank: selection.rank && formatRanks(groups.flatMap((group) => listRanks(grid.groups[group])))};
     const flame = flameOf(coarse.shape, cells), sources = sourcesOf(data.sources ?? [], cells);
     return {
-        ...data, ...narrowViews(data, narrowed, selection.rank), limits, narrowed, flame, sources, pathFlame: undefined,
+        ...data, ...narrowViews(data, narrowed, selection.rank), limits, narrowed, flame, sources, pathFlame: undefined, deviceFlame: undefined,
         wall: byTime ? toNs - fromNs : data.wall, cpu: flame.nodes.reduce((sum, node) => sum + node[FIRST_TIME + CPU], 0),
         'view:functions': functionsOf(flame), 'view:lines': data['view:lines'] && linesOf(sources),
     };

@@ -76,7 +76,7 @@ export const findingMeasure = (finding, index) => `${finding.kind}.${index + 1}`
  * @returns {Measure[]}
  */
 export function measuresOf(page) {
-    const {flame, pathFlame, leads = []} = page.report;
+    const {flame, pathFlame, deviceFlame, leads = []} = page.report;
     if (!flame) return [];
     const sums = SUMS.map(({times, ...rest}) => ({...rest, now: {flame, times}, ...otherSide(page, flame, times)}))
         .filter(({now, before}) => now.times.every((time, index) => hasTime({flame, times: [time]}) || (before && hasTime({...before, times: [before.times[index]]}))));
@@ -87,10 +87,13 @@ export function measuresOf(page) {
         meaning: `the cost of finding ${index + 1}${page.report.unnarrowed ? ' in the whole run' : ''}, divided among the stacks that cause it`,
     }));
     const ofPath = pathFlame ? [{id: 'path', title: 'Critical path', meaning: 'time on the critical path', now: {flame: pathFlame, times: [CPU]}}] : [];
-    return [...sums, ...ofPath, ...ofFindings.filter(({id, now}) => id === page.state.measure && hasTime(now))];
+    const ofDevices = deviceFlame ? [{
+        id: 'gpu', title: 'GPU', meaning: 'the time of kernels and copies, under the stacks that launched them', now: {flame: deviceFlame, times: [CPU]},
+    }] : [];
+    return [...sums, ...ofDevices, ...ofPath, ...ofFindings.filter(({id, now}) => id === page.state.measure && hasTime(now))];
 }
 
 /** @param {Page} page */
 export function inputsOfMeasures({state, report, baseline}) {
-    return [report.flame, report.pathFlame, report.leads, baseline?.report.flame, Boolean(baseline), state.measure, state.scale];
+    return [report.flame, report.pathFlame, report.deviceFlame, report.leads, baseline?.report.flame, Boolean(baseline), state.measure, state.scale];
 }

@@ -37,6 +37,7 @@ interface Report {
     leads?: Lead[]; // one for each finding
     path?: string; // describes the critical path, where several threads worked
     pathFlame?: Flame;
+    deviceFlame?: Flame;
     steps?: Steps;
     groups?: {isLive: boolean; shown: Group[]; count: number};
     sources?: SourceFile[];

@@ -30,6 +30,7 @@ void export_request_free(struct export_request *request);
     X(otf2, "otf2/traces.otf2", "the events, for Vampir and Scalasca")              \
     X(pprof, "profile.pb.gz", "stacks with their CPU and blocked time, for pprof")  \
     X(folded, "stacks.folded", "stacks with their CPU time, for flame graph tools") \
+    X(gpu_folded, "gpu.folded", "the same for the kernels that they launch")        \
     X(sdlprof, NULL, "the calls on files, as sdlprof logs them")                    \
     X(coz, "profile.coz", "causal experiments, for Coz's viewer")                   \
     X(lcov, "coverage.info", "coverage, for genhtml")

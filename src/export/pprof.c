@@ -1,8 +1,9 @@
-// A gzipped profile.proto, with samples, CPU time and blocked time for each stack.
+// A gzipped profile.proto, with samples, CPU time, blocked time and devices' time for each stack.
 #include <libdeflate.h>
 
-#include "analysis/summaries/attribution.h"
+#include "analysis/gpu/launches.h"
 #include "analysis/views/views.h"
+#include "analysis/waits/devices.h"
 #include "base/escape.h"
 #include "export/exporters.h"
 #include "export/perfetto/proto.h"
@@ -47,6 +48,7 @@ struct encoding {
     struct strings strings;
     struct map mappings, functions, locations;
     id_vec joined;
+    size_t type_count;
 };
 
 static uint64_t string_of(struct encoding *work, const char *text)
@@ -99,6 +101,20 @@ static uint64_t location_of(struct encoding *work, uint32_t id, uint64_t line)
     return location;
 }
 
+// The locations are in `work->sample`.
+static void end_sample(struct encoding *work, const uint64_t *values, const char *key,
+                       const char *label)
+{
+    struct buffer *sample = &work->sample;
+    for (size_t i = 0; i < work->type_count; i++)
+        proto_number(sample, SAMPLE_VALUE, values[i]);
+    PROTO_MESSAGE (sample, SAMPLE_LABEL) {
+        proto_number(sample, LABEL_KEY, string_of(work, key));
+        proto_number(sample, LABEL_TEXT, string_of(work, label));
+    }
+    proto_bytes(&work->out, PROFILE_SAMPLE, buffer_bytes(sample));
+}
+
 static void take_stack(void *context, const struct weighted_stack *stack)
 {
     struct encoding *work = context;
@@ -113,17 +129,27 @@ static void take_stack(void *context, const struct weighted_stack *stack)
                        : work->profile->functions.items[function].line;
         proto_number(sample, SAMPLE_LOCATION, location_of(work, function, (uint32_t)line));
     }
-    const uint64_t values[] = {stack->weight->samples, stack->weight->cpu_ns,
-                               stack->weight->blocked_ns};
-    for (size_t i = 0; i < COUNT_OF(values); i++)
-        proto_number(sample, SAMPLE_VALUE, values[i]);
-    PROTO_MESSAGE (sample, SAMPLE_LABEL) {
-        proto_number(sample, LABEL_KEY, string_of(work, "thread"));
-        proto_number(
-            sample, LABEL_TEXT,
-            string_of(work, catalog_text(catalog, track_at(catalog, stack->weight->track)->name)));
+    end_sample(
+        work,
+        (uint64_t[]){stack->weight->samples, stack->weight->cpu_ns, stack->weight->blocked_ns, 0},
+        "thread", catalog_text(catalog, track_at(catalog, stack->weight->track)->name));
+}
+
+static void take_launch(void *context, const struct launched_work *launch)
+{
+    struct encoding *work = context;
+    const struct catalog *catalog = launch->part->catalog;
+    work->sample.count = 0;
+    for (size_t i = launch->functions.count; i--;) {
+        uint64_t line =
+            i < launch->frames.count ? frame_at(catalog, launch->frames.items[i])->line : 0;
+        proto_number(&work->sample, SAMPLE_LOCATION,
+                     location_of(work, launch->functions.items[i], (uint32_t)line));
     }
-    proto_bytes(&work->out, PROFILE_SAMPLE, buffer_bytes(sample));
+    SCOPED_MEMORY char *device =
+        device_label(work->profile, launch->part,
+                     catalog_text(catalog, track_at(catalog, launch->work->track)->command));
+    end_sample(work, (uint64_t[]){0, 0, 0, launch->work->durations.sum_ns}, "device", device);
 }
 
 static void write_gzipped(FILE *out, const struct buffer *content)
@@ -138,12 +164,15 @@ static void write_gzipped(FILE *out, const struct buffer *content)
 
 struct error *export_pprof(struct export_request *request)
 {
-    static const char *const types[][2] = {
-        {"samples", "count"}, {"cpu", "nanoseconds"}, {"blocked", "nanoseconds"}};
+    static const char *const types[][2] = {{"samples", "count"},
+                                           {"cpu", "nanoseconds"},
+                                           {"blocked", "nanoseconds"},
+                                           {"gpu", "nanoseconds"}};
     struct encoding work = {0};
     struct buffer *out = &work.out;
     TRY(export_request_profile(request, &work.profile));
-    for (size_t i = 0; i < COUNT_OF(types); i++)
+    work.type_count = COUNT_OF(types) - !profile_has_launches(work.profile);
+    for (size_t i = 0; i < work.type_count; i++)
         PROTO_MESSAGE (out, PROFILE_TYPE) {
             proto_number(out, TYPE_NAME, string_of(&work, types[i][0]));
             proto_number(out, TYPE_UNIT, string_of(&work, types[i][1]));
@@ -157,6 +186,7 @@ struct error *export_pprof(struct export_request *request)
     if (comment)
         proto_number(out, PROFILE_COMMENT, string_of(&work, comment));
     profile_each_stack(work.profile, take_stack, &work);
+    profile_each_launch(work.profile, take_launch, &work);
     for (size_t id = 0; id <= work.strings.texts.count; id++)
         proto_text(out, PROFILE_STRING, strings_text(&work.strings, id));
     write_gzipped(request->out, out);

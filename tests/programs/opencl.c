@@ -1,7 +1,7 @@
 // Launches kernels in the way that its argument names, and prints what it can see of its queues.
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
-#include <CL/cl.h>
+#include <CL/cl_icd.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -25,11 +25,29 @@ static cl_device_id device;
 static cl_context context;
 static cl_program program;
 
+static cl_api_clGetDeviceInfo drivers_describe;
+
+// Stands in for a driver with cl_khr_pci_bus_info, whose device is on the bus $BUS.
+static cl_int describe(cl_device_id of, cl_device_info what, size_t size, void *value,
+                       size_t *size_given)
+{
+    const char *bus = getenv("BUS");
+    if (what != CL_DEVICE_PCI_BUS_INFO_KHR || !bus || size < sizeof(cl_device_pci_bus_info_khr))
+        return drivers_describe(of, what, size, value, size_given);
+    *(cl_device_pci_bus_info_khr *)value =
+        (cl_device_pci_bus_info_khr){.pci_bus = (cl_uint)strtol(bus, NULL, 10)};
+    return CL_SUCCESS;
+}
+
 static void set_up(void)
 {
     cl_platform_id platform;
     CHECK(clGetPlatformIDs(1, &platform, NULL));
     CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
+    if (getenv("BUS")) {
+        drivers_describe = (*(cl_icd_dispatch **)device)->clGetDeviceInfo;
+        (*(cl_icd_dispatch **)device)->clGetDeviceInfo = describe;
+    }
     context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
     CHECK(clBuildProgram(program, 1, &device, "", NULL, NULL));
@@ -124,6 +142,35 @@ static void copy_much(cl_command_queue queue, cl_kernel kernel)
     CHECK(clFinish(queue));
 }
 
+APART static void use_memory(cl_command_queue queue)
+{
+    cl_mem kept = clCreateBuffer(context, CL_MEM_READ_WRITE, 3 << 20, NULL, NULL); // kept
+    CHECK(clRetainMemObject(kept) || clReleaseMemObject(kept));
+    for (volatile int i = 0; i < 4; i++) {
+        cl_mem brief = clCreateBuffer(context, CL_MEM_READ_WRITE, 1 << 20, NULL, NULL); // brief
+        cl_mem part = clCreateSubBuffer(brief, 0, CL_BUFFER_CREATE_TYPE_REGION,
+                                        &(cl_buffer_region){0, 1024}, NULL);
+        CHECK(clReleaseMemObject(part) || clReleaseMemObject(brief));
+    }
+    CHECK(!clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, 5000, NULL, NULL)); // pinned
+    clSVMFree(context, clSVMAlloc(context, CL_MEM_READ_WRITE, 8192, 0));      // shared
+    CHECK(clFinish(queue));
+}
+
+// For Python, which loads this file as a library.
+void launch_tiny(void)
+{
+    static cl_command_queue queue;
+    static cl_kernel kernel;
+    if (!queue) {
+        set_up();
+        queue = clCreateCommandQueueWithProperties(context, device, NULL, NULL);
+        kernel = kernel_on("tiny", &(cl_mem){new_buffer()});
+    }
+    launch(queue, kernel, NULL, NULL);
+    CHECK(clFinish(queue));
+}
+
 int main(int count, char **words)
 {
     const char *way = count > 1 ? words[1] : "";
@@ -153,6 +200,13 @@ int main(int count, char **words)
         CHECK(clFinish(queue));
         prepare_input();
     }
+    for (int round = 0; strcmp(way, "queues") == 0 && round < 400; round++) {
+        cl_command_queue brief = clCreateCommandQueueWithProperties(context, device, NULL, NULL);
+        launch(brief, tiny, NULL, NULL);
+        CHECK(clFinish(brief) || clReleaseCommandQueue(brief));
+    }
+    if (strcmp(way, "memory") == 0)
+        use_memory(queue);
     if (strcmp(way, "copies") == 0)
         copy_much(queue, tiny);
     for (int round = 0; strcmp(way, "busy") == 0 && round < 3; round++) {

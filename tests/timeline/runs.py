@@ -40,8 +40,10 @@ class Process(Track):
     def thread(self, name, start=None):
         return Thread(self, name, self.start if start is None else start)
 
-    def queue(self, name="stream 1", device="GPU 0"):
-        return Queue(self, name, device)
+    def queue(self, name="stream 1", device="GPU 0", address=None):
+        queue = Queue(self, name, f"{device} ({address})" if address else device)
+        queue.fields["device_id"] = address or 0
+        return queue
 
     def unsliced(self, frame, calls, ns):
         """Calls of a hooked function that are counted, but not on the timeline."""

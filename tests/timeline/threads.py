@@ -27,6 +27,7 @@ WAIT_CALLS = {
     **dict.fromkeys(["pipe_write", "socket_write", "eventfd_write"], "write"),
 }
 SPINS, UNFINISHED, SUM = 1, 2, 16
+OPERATION_FLAGS = {"pageable": 1, "pinned": 2, "blocks": 4, "graph": 8}
 
 
 def typed(name, value):
@@ -226,19 +227,27 @@ class Thread(Track):
 
     # Devices
 
-    def launch(self, queue, name, ns, delay=0, size=None):
-        """Takes no time. The kernel, or with a `size` the copy, starts after the delay, once the queue is free."""
+    def launch(self, queue, name, ns, delay=0, size=None, flags=()):
+        """Takes no time. The kernel, or with a `size` the copy, starts after the delay, once the queue is free.
+        `flags` are of OPERATION_FLAGS. With "blocks", the call does last until its end."""
         work = self.timeline.identity("work", queue, len(queue.events))
         start, kind = max(self.now + delay, queue.now), "KERNEL" if size is None else "COPY"
-        with self.slice(queue.api_call("cuLaunchKernel" if size is None else "cuMemcpyAsync")) as closing:
+        call = queue.api_call("cuLaunchKernel" if size is None else "cuMemcpyAsync")
+        with self.slice(call) as closing:
             closing.append((queue.api, "SUBMITS", repeating(work)))
-        fields = {"kind": Word(f"OPERATION_{kind}"), "id": work, "duration_ns": ns, "delay_ns": start - self.now}
+            keys = [("site", "KEY", self.stack(call))] if self.frames else []
+            keys += [("flags", "KEY", sum(OPERATION_FLAGS[flag] for flag in flags))] if flags else []
+            delay_ns = start - self.now
+            if "blocks" in flags:
+                self.block(start + ns - self.now, call)
+                closing.append((queue.api, "AWAITS", repeating(work)))
+        fields = {"kind": Word(f"OPERATION_{kind}"), "id": work, "duration_ns": ns, "delay_ns": delay_ns}
         queue.now, queue.last_work = start + ns, work
         self.timeline.moved[queue] = None
         queue.event(
             "OPERATION",
             queue.now,
-            [] if size is None else [("bytes", "AMOUNT", size)],
+            keys if size is None else [*keys, ("bytes", "AMOUNT", size)],
             id=self.catalog.function(Frame(name, module="", kind="OPERATION", source="gpu")),
             **{f"operation.{field}": value for field, value in {**fields, "launcher": self.id}.items()},
         )
@@ -246,6 +255,6 @@ class Thread(Track):
     def synchronize(self, queue):
         self.check(queue.last_work, f"nothing has been launched on {queue}")
         call = queue.api_call("cuStreamSynchronize")
-        with self.slice(call) as closing:
+        with self.slice(call, [("site", "KEY", self.stack(call))] if self.frames else []) as closing:
             self.block(max(queue.now - self.now, 0), call)
             closing.append((queue.api, "AWAITS", repeating(queue.last_work)))

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/gpu/work_view.h"
 #include "analysis/summaries/function_rows.h"
 #include "analysis/views/caveats.h"
 #include "base/patterns.h"
@@ -359,7 +360,7 @@ void difference_make(struct difference *difference, const struct profile *old,
         add_run(&work, side);
         add_view(&work, side, view_files, "file", "path", comparability->tally_scale[side]);
         add_view(&work, side, view_mpi, "mpi", "name", comparability->scale[side]);
-        add_view(&work, side, view_gpu, "gpu", "name", comparability->scale[side]);
+        add_view(&work, side, view_work_of_all_devices, "gpu", "name", comparability->scale[side]);
     }
     VEC_EACH (row, work.rows)
         if (text_equal(row->kind, "function"))

@@ -46,7 +46,8 @@ static uint32_t loop_of(const struct evidence *evidence, const struct culprit *c
 static const char *advice_for(const struct known_function *function, const struct culprit *culprit)
 {
     if (function->kind == FUNCTION_OPERATION)
-        return "--view gpu has its launches; the vendor's tools can look inside it.";
+        return "--view launches has the code that launches it; the vendor's tools can look inside "
+               "it.";
     if (function_is_interpreter(function))
         return "Record with Python's frames to see which Python functions that is.";
     if (function->relevance == RELEVANCE_UNNAMED)

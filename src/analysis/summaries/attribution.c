@@ -5,7 +5,7 @@
 
 // `traced` is the innermost open call of the user's own, which need not be on the stack.
 static struct user_place choose(const struct profile *profile, const struct profile_part *part,
-                                uint64_t stack, uint32_t traced)
+                                uint64_t stack, size_t skipped, uint32_t traced)
 {
     const struct catalog *catalog = part->catalog;
     struct user_place place = {0};
@@ -15,6 +15,10 @@ static struct user_place choose(const struct profile *profile, const struct prof
     for (; stack && best < RELEVANCE_OWN_SOURCE; stack = stack_at(catalog, stack)->caller) {
         for (uint64_t id = location_at(catalog, stack_at(catalog, stack)->location)->frame; id;
              id = frame_at(catalog, id)->inlined_into) {
+            if (skipped) {
+                skipped--;
+                continue;
+            }
             const struct frame_item *frame = frame_at(catalog, id);
             uint32_t function = part->functions[frame->function];
             const struct known_function *known = &profile->functions.items[function];
@@ -54,7 +58,13 @@ struct user_place user_place_of_stack(const struct profile *profile,
     const struct node_total *open = part_node(part, node);
     while (open->function && !profile->functions.items[part->functions[open->function]].is_own)
         open = part_node(part, open->parent);
-    return choose(profile, part, stack, part->functions[open->function]);
+    return choose(profile, part, stack, 0, part->functions[open->function]);
+}
+
+struct user_place user_place_outside(const struct profile *profile, const struct profile_part *part,
+                                     uint64_t stack, size_t skipped)
+{
+    return choose(profile, part, stack, skipped, 0);
 }
 
 uint32_t user_function_of_stack(const struct weighted_stack *stack, const struct profile *profile)
@@ -66,13 +76,13 @@ uint32_t user_function_of_stack(const struct weighted_stack *stack, const struct
 uint32_t user_function_of_site(const struct profile *profile, const struct profile_part *part,
                                uint64_t stack)
 {
-    return choose(profile, part, stack, 0).function;
+    return choose(profile, part, stack, 0, 0).function;
 }
 
 uint32_t user_function_at(struct attribution_replay *replay, uint32_t track, uint64_t stack)
 {
     const struct slice *open = nesting_innermost(&replay->nesting, track);
-    return choose(replay->profile, replay->part, stack, open ? open->node : 0).function;
+    return choose(replay->profile, replay->part, stack, 0, open ? open->node : 0).function;
 }
 
 size_t stack_with_python(const struct profile *profile, const struct weighted_stack *stack,

@@ -19,6 +19,10 @@ struct user_place user_place_of_stack(const struct profile *profile,
                                       const struct profile_part *part, uint64_t stack,
                                       uint32_t node);
 
+// The same without the `skipped` innermost frames, and without traced calls.
+struct user_place user_place_outside(const struct profile *profile, const struct profile_part *part,
+                                     uint64_t stack, size_t skipped);
+
 // Only the place's function. 0 if the stack is empty.
 uint32_t user_function_of_stack(const struct weighted_stack *stack, const struct profile *profile);
 

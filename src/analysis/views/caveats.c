@@ -56,17 +56,27 @@ static bool is_of_ucx(const struct view *view)
     return view->make == view_ucx || view->make == view_peers;
 }
 
+static bool is_of_device_work(const struct view *view)
+{
+    return view->make == view_gpu || view->make == view_launches;
+}
+
+static bool is_of_device_memory(const struct view *view)
+{
+    return view->make == view_gpu_memory || view->make == view_migrations;
+}
+
 static bool is_of_whole_run(const struct view *view, const struct profile *profile)
 {
     const struct settings *settings = profile->settings;
     if (is_of_io(view) || view->make == view_locks || view->make == view_openmp ||
-        view->make == view_heap || is_of_ucx(view))
+        view->make == view_heap || is_of_ucx(view) || is_of_device_memory(view))
         return profile_cuts_tallies(profile);
     // Counts go on during pauses, and belong to no process.
     if (view->make == view_coverage || view->make == view_causal)
         return profile_cuts_tallies(profile) || profile_cuts_time(profile) ||
                filter_chooses_processes(settings);
-    return (view->make == view_gpu || view->make == view_processes) && settings->thread.count;
+    return (is_of_device_work(view) || view->make == view_processes) && settings->thread.count;
 }
 
 // The share of the run that the view's estimates are made from; 1 if it has none. The path says so
@@ -146,9 +156,10 @@ const char *caveat_switched_off(const struct view *view, const struct profile *p
         {view->make == view_waits && !recorded->blocked_time, "with --blocked-time=false"},
         {view->make == view_locks && recorded->locks == LOCKS_OFF, "with --locks off"},
         {view->make == view_openmp && !recorded->openmp, "with --openmp=false"},
-        {view->make == view_gpu && !recorded->gpu, "with --gpu=false"},
         {is_of_nccl && !recorded->gpu, "with --gpu=false"},
         {is_of_nccl && recorded->summary_only, "with --summary-only"},
+        {(is_of_device_work(view) || is_of_device_memory(view)) && !recorded->gpu,
+         "with --gpu=false"},
         {view->make == view_heap && !recorded->heap, "without --heap"},
     };
     for (size_t i = 0; i < COUNT_OF(causes); i++)

@@ -1,17 +1,21 @@
 #include <math.h>
 
 #include "analysis/views/views.h"
+#include "analysis/waits/devices.h"
+#include "capture/gpu/sensors.h"
 
 struct counter_row {
     uint32_t scope;
     const char *name, *unit;
+    char *device; // NULL unless it is of a GPU's sensor
     uint64_t count;
     double min, max, weighted_sum, weight;
     bool is_of_thread;
 };
 typedef VEC(struct counter_row) counter_row_vec;
 
-static void sum_part(const struct profile_part *part, counter_row_vec *rows, struct map *index)
+static void sum_part(const struct profile *profile, const struct profile_part *part,
+                     counter_row_vec *rows, struct map *index)
 {
     for (uint32_t id = 1; id < counter_count(part->catalog); id++) {
         const struct counter_item *item = counter_at(part->catalog, id);
@@ -20,12 +24,17 @@ static void sum_part(const struct profile_part *part, counter_row_vec *rows, str
             continue;
         const char *name = catalog_text(part->catalog, item->name);
         uint32_t scope = part->tracks[item->track].scope;
-        uint64_t key = hash_word(hash_bytes(name, strlen(name)) + scope),
+        const char *address = track_at(part->catalog, item->track)->kind == TRACK_SYSTEM
+                                  ? sensed_device_address(part->catalog, name)
+                                  : "";
+        uint64_t key = hash_word(hash_bytes(name, strlen(name)) + scope) +
+                       (*address ? (uintptr_t)part : 0),
                  place = map_get(index, key);
         if (!place) {
             VEC_PUSH(*rows, {.scope = scope,
                              .name = name,
                              .unit = catalog_text(part->catalog, item->unit),
+                             .device = *address ? device_label(profile, part, address) : NULL,
                              .count = 0,
                              .min = INFINITY,
                              .max = -INFINITY});
@@ -47,7 +56,9 @@ static int row_order(const void *left, const void *right)
     // The user's own counters, which have no unit, come first.
     return a->scope != b->scope     ? ORDER_OF(a->scope, b->scope)
            : !*a->unit != !*b->unit ? ORDER_OF(*a->unit, *b->unit)
-                                    : strverscmp(a->name, b->name);
+           : a->device && b->device && text_equal(a->name, b->name)
+               ? strverscmp(a->device, b->device)
+               : strverscmp(a->name, b->name);
 }
 
 void view_counters(const struct profile *profile, struct table *table)
@@ -55,13 +66,18 @@ void view_counters(const struct profile *profile, struct table *table)
     counter_row_vec rows = {0};
     SCOPED(map_free) struct map index = {0};
     VEC_EACH (part, profile->parts)
-        sum_part(part, &rows, &index);
+        sum_part(profile, part, &rows, &index);
     VEC_SORT(rows, row_order);
     bool cuts_time = profile_cuts_time(profile) || profile_fact(profile, FACT_ATTACHED);
     scope_add_columns(profile, table);
     TABLE_COLUMNS(table, {"name", VALUE_TEXT, COLUMN_LABEL}, {"unit", VALUE_TEXT},
                   {"min", VALUE_REAL}, {"mean", VALUE_REAL}, {"max", VALUE_REAL},
                   {"count", VALUE_COUNT});
+    bool has_devices = false;
+    VEC_EACH (row, rows)
+        has_devices |= row->device != NULL;
+    if (has_devices)
+        TABLE_COLUMNS(table, {"device", VALUE_TEXT});
     VEC_EACH (row, rows) {
         enum value_type unit = strcmp(row->unit, "ns") == 0      ? VALUE_NS
                                : strcmp(row->unit, "bytes") == 0 ? VALUE_BYTES
@@ -77,6 +93,9 @@ void view_counters(const struct profile *profile, struct table *table)
                        unit);
         table_put_real(table, row->max, unit);
         table_put_number(table, row->count);
+        if (has_devices)
+            table_put_text(table, row->device);
+        free(row->device);
     }
     VEC_FREE(rows);
 }

@@ -35,6 +35,9 @@
     X(gpu, "kernels and copies by name, and each device's idle time")                 \
     X(nccl, "NCCL and RCCL by communicator: bandwidth, late ranks and overlap")       \
     X(collectives, "each of their collectives, with its number and its late rank")    \
+    X(launches, "the time of kernels and copies by the stack that launched them")     \
+    X(gpu_memory, "the memory of GPU runtimes by the stack that allocated it")        \
+    X(migrations, "faults and migrations of unified memory, by allocation")           \
     X(causal, "what speeding up each function or line would gain")                    \
     X(threads, "each thread's life, CPU time and blocked time")                       \
     X(processes, "each process's command, CPU time and memory")                       \

@@ -2,6 +2,7 @@
 
 #include "analysis/summaries/attribution.h"
 #include "analysis/summaries/excerpt.h"
+#include "analysis/waits/needless_syncs.h"
 #include "capture/operation.h"
 #include "capture/replay.h"
 
@@ -18,12 +19,15 @@ struct device_state {
     uint64_t least_gap_ns, closed_ns, closed_gaps;
     uint64_t counts[OPERATION_KINDS], ns[OPERATION_KINDS];
     struct map launchers, caused_ns; // by track, and by function
+    struct map sync_places;          // by stack
+    VEC(struct sync_site) syncs;
 };
 
 struct device_scan {
     const struct profile_part *part;
     const struct excerpt *excerpt;
     VEC(struct device_state) devices;
+    struct sync_scan syncs;
 };
 
 static int start_order(const void *a, const void *b)
@@ -111,10 +115,34 @@ static uint64_t idle_between(const struct device_scan *scan, const struct device
     return idle_ns;
 }
 
+static void take_needless_sync(void *context, const struct needless_sync *sync)
+{
+    struct device_scan *scan = context;
+    const struct filter *filter = scan->part->filter;
+    if (sync->from_ns < filter->from_ns || sync->to_ns > filter->to_ns ||
+        sync->from_ns >= sync->to_ns)
+        return;
+    uint64_t name = track_at(scan->part->catalog, sync->queue)->command,
+             at_ns = capture_run_ns(scan->part->capture, sync->from_ns);
+    VEC_EACH (device, scan->devices) {
+        if (device->name != name)
+            continue;
+        if (!map_get(&device->sync_places, sync->stack)) {
+            VEC_PUSH(device->syncs, {.stack = sync->stack, .call = sync->call});
+            map_put(&device->sync_places, sync->stack, device->syncs.count);
+        }
+        struct sync_site *site =
+            &device->syncs.items[map_get(&device->sync_places, sync->stack) - 1];
+        site->count += weighed(1, excerpt_weight(scan->excerpt, at_ns), at_ns);
+        site->ns += idle_between(scan, device, sync->from_ns, sync->to_ns);
+    }
+}
+
 // A sample tells only of its own instant, and a wait of its whole length.
-static void take_sample(struct attribution_replay *replay, const struct event *event)
+static void take_event(struct attribution_replay *replay, const struct event *event)
 {
     struct device_scan *scan = replay->context;
+    sync_scan_take(&scan->syncs, event);
     if (event->kind != EVENT_SAMPLE && event->kind != EVENT_BLOCKED)
         return;
     VEC_EACH (device, scan->devices) {
@@ -138,7 +166,7 @@ static void estimate_use(struct device_use *use, const struct device_scan *scan,
                          const struct device_state *device)
 {
     const struct profile_part *part = scan->part;
-    *use = (struct device_use){.name = use->name, .host = use->host};
+    *use = (struct device_use){.part = part};
     VEC_EACH (work, part->totals.works) {
         if (track_at(part->catalog, work->track)->command != device->name ||
             !part->filter->tracks[work->track] || work->kind == OPERATION_RANGE)
@@ -168,8 +196,7 @@ static struct device_use sum_up(const struct device_scan *scan, const struct dev
 {
     const struct profile_part *part = scan->part;
     const struct catalog *catalog = part->catalog;
-    struct device_use use = {.name = catalog_text(catalog, device->name),
-                             .host = fact_text(catalog, FACT_HOST),
+    struct device_use use = {.part = part,
                              .active_ns =
                                  VEC_LAST(device->busy).end_ns - device->busy.items->start_ns,
                              .busy_ns = 0,
@@ -200,16 +227,95 @@ static struct device_use sum_up(const struct device_scan *scan, const struct dev
         cause->ns =
             (uint64_t)((__uint128_t)cause->ns * idle_ns / MAX(MAX(explained_ns, idle_ns), 1));
     VEC_SORT(use.causes, largest_first);
+    VEC_EACH (site, device->syncs)
+        VEC_PUSH(use.needless_syncs, *site);
     return use;
+}
+
+static void device_use_free(struct device_use *device)
+{
+    free(device->name);
+    VEC_FREE(device->causes);
+    VEC_FREE(device->needless_syncs);
 }
 
 static void devices_free(void *cached)
 {
     device_use_vec *devices = cached;
     VEC_EACH (device, *devices)
-        VEC_FREE(device->causes);
+        device_use_free(device);
     free(devices->items);
     free(devices);
+}
+
+char *device_label(const struct profile *profile, const struct profile_part *part, const char *name)
+{
+    const char *host = fact_text(part->catalog, FACT_HOST);
+    return profile->parts.count <= 1 ? text_copy(name)
+           : *name                   ? text_format("%s on %s", name, host)
+                                     : text_copy(host);
+}
+
+// It has memory, or had work outside the report's range of time.
+static void add_devices_without_work(struct device_scan *scan)
+{
+    const struct catalog *catalog = scan->part->catalog;
+    const bool *is_chosen = scan->part->filter->tracks;
+    for (uint32_t id = 1; id < track_count(catalog); id++) {
+        const struct track_item *track = track_at(catalog, id);
+        if (track->kind == TRACK_QUEUE && track->device_id && is_chosen[id])
+            device_named(scan, track->command);
+    }
+    for (uint32_t id = 1; id < tally_count(catalog); id++) {
+        const struct tally_item *tally = tally_at(catalog, id);
+        if (tally->kind == TALLY_DEVICE_MEMORY && tally->number == MEMORY_DEVICE &&
+            *catalog_text(catalog, tally->name) && is_chosen[tally->track])
+            device_named(scan, tally->name);
+    }
+}
+
+// The timeline may lack work that the totals have.
+static bool has_work(const struct profile_part *part, const struct device_state *device)
+{
+    VEC_EACH (work, part->totals.works)
+        if (track_at(part->catalog, work->track)->command == device->name &&
+            part->filter->tracks[work->track] && work->durations.count)
+            return true;
+    return false;
+}
+
+static void add_devices_of_part(device_use_vec *devices, const struct profile *profile,
+                                const struct profile_part *part)
+{
+    struct device_scan scan = {
+        .part = part,
+        .excerpt = profile_excerpt(profile),
+        .syncs = {.part = part, .take = take_needless_sync, .context = &scan}};
+    if (part->totals.works.count)
+        read_queues(&scan, excerpt_capture(profile, part));
+    VEC_EACH (device, scan.devices)
+        join_intervals(device);
+    if (scan.devices.count)
+        attribution_replay_run(&(struct attribution_replay){
+            .profile = profile, .part = part, .take = take_event, .context = &scan});
+    add_devices_without_work(&scan);
+    VEC_EACH (device, scan.devices) {
+        struct device_use use = {.part = part};
+        if (device->busy.count)
+            use = sum_up(&scan, device);
+        use.name = device_label(profile, part, catalog_text(part->catalog, device->name));
+        if (device->busy.count || !has_work(part, device))
+            VEC_PUSH(*devices, use);
+        else
+            free(use.name);
+        VEC_FREE(device->busy);
+        VEC_FREE(device->syncs);
+        map_free(&device->launchers);
+        map_free(&device->caused_ns);
+        map_free(&device->sync_places);
+    }
+    VEC_FREE(scan.devices);
+    sync_scan_free(&scan.syncs);
 }
 
 const device_use_vec *profile_devices(const struct profile *profile)
@@ -218,22 +324,14 @@ const device_use_vec *profile_devices(const struct profile *profile)
         return profile_cached(profile, CACHED_DEVICES);
     device_use_vec *devices =
         profile_keep(profile, CACHED_DEVICES, NEW(device_use_vec), devices_free);
-    VEC_EACH (part, profile->parts) {
-        struct device_scan scan = {.part = part, .excerpt = profile_excerpt(profile)};
-        if (part->totals.works.count)
-            read_queues(&scan, excerpt_capture(profile, part));
-        VEC_EACH (device, scan.devices)
-            join_intervals(device);
-        if (scan.devices.count)
-            attribution_replay_run(&(struct attribution_replay){
-                .profile = profile, .part = part, .take = take_sample, .context = &scan});
-        VEC_EACH (device, scan.devices) {
-            VEC_PUSH(*devices, sum_up(&scan, device));
-            VEC_FREE(device->busy);
-            map_free(&device->launchers);
-            map_free(&device->caused_ns);
-        }
-        VEC_FREE(scan.devices);
-    }
+    VEC_EACH (part, profile->parts)
+        add_devices_of_part(devices, profile, part);
+    uint64_t longest_ns = 0;
+    VEC_EACH (device, *devices)
+        longest_ns = MAX(longest_ns, device->active_ns);
+    VEC_EACH (device, *devices)
+        device->unused_ns = longest_ns - device->active_ns;
+    while (!longest_ns && devices->count)
+        device_use_free(&devices->items[--devices->count]);
     return devices;
 }

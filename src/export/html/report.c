@@ -1,6 +1,7 @@
 // The report on a run, as a file or for kymo view, and the pages of a comparison and of scaling.
 #include "export/html/report.h"
 
+#include "analysis/gpu/launches.h"
 #include "analysis/path/path_text.h"
 #include "analysis/views/views.h"
 #include "export/exporters.h"
@@ -15,6 +16,7 @@
 // A served page has so many times the rows and frames.
 #define SERVED_TABLE_FACTOR 10
 #define SERVED_FLAME_FACTOR 4
+#define FILE_DEVICE_FLAME_NODES 2000
 #define MOST_NOTES 8 // the health table has all
 #define RECORD_SEPARATOR '\x1e'
 
@@ -105,6 +107,13 @@ static void write_flame(struct report *report)
     flame_add(&flame, &folded, 0);
     page_fit_flame(&flame, FILE_FLAME_NODES * (report->is_streamed ? SERVED_FLAME_FACTOR : 1));
     page_write_flame(&report->json, "flame", &flame);
+    if (!profile_has_launches(&report->profile))
+        return;
+    SCOPED(flame_free) struct flame of_devices = {0};
+    flame_add_launches(&of_devices, &report->profile);
+    page_fit_flame(&of_devices,
+                   FILE_DEVICE_FLAME_NODES * (report->is_streamed ? SERVED_FLAME_FACTOR : 1));
+    page_write_flame(&report->json, "deviceFlame", &of_devices);
 }
 
 static void write_report(struct report *report, const struct profile *profile,

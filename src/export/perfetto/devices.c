@@ -259,7 +259,8 @@ static void write_details(const struct trace *trace, const struct operation *ope
         const char *name = catalog_text(trace->catalog, argument.name);
         if (argument.type == ARGUMENT_AWAITS)
             proto_number(out, STAGE_AWAITED, argument.value);
-        write_extra(out, argument.type == ARGUMENT_AWAITS ? "waits_for" : name, argument.value);
+        if (argument.type != ARGUMENT_KEY)
+            write_extra(out, argument.type == ARGUMENT_AWAITS ? "waits_for" : name, argument.value);
         for (size_t i = 0; i < COUNT_OF(shape); i++)
             shape[i] = text_equal(name, shape_names[i]) ? argument.value : shape[i];
     }

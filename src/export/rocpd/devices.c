@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "capture/gpu/sensors.h"
 #include "capture/operation.h"
 
 // Bounds a number that the program has passed.
@@ -21,23 +22,35 @@ static bool find_argument(const struct catalog *catalog, struct bytes arguments,
     return false;
 }
 
-static uint64_t agent_of_queue(struct rocpd_devices *devices, const struct track_item *queue)
+// A device has the number of its sensors, so that both are one agent. Others come after those.
+static uint64_t number_of_device(struct rocpd_devices *devices, uint64_t name)
 {
-    return rocpd_agent(devices->writer, AGENT_GPU, map_get(&devices->numbers, queue->command) - 1,
-                       catalog_text(devices->writer->catalog, queue->command));
+    const struct catalog *catalog = devices->writer->catalog;
+    uint64_t number = map_get(&devices->numbers, name);
+    if (number)
+        return number - 1;
+    if (!sensed_device_number(catalog, catalog_text(catalog, name), &number))
+        number = sensed_device_count(catalog) + devices->unsensed++;
+    map_put(&devices->numbers, name, number + 1);
+    return number;
+}
+
+static uint64_t agent_of_device(struct rocpd_devices *devices, uint64_t name)
+{
+    return rocpd_agent(devices->writer, AGENT_GPU, number_of_device(devices, name),
+                       catalog_text(devices->writer->catalog, name));
 }
 
 void rocpd_devices_begin(struct rocpd_devices *devices, struct rocpd_writer *writer,
                          const bool *tracks)
 {
     *devices = (struct rocpd_devices){.writer = writer};
-    uint64_t count = 0;
     for (uint32_t id = 1; id < track_count(writer->catalog); id++) {
         const struct track_item *queue = track_at(writer->catalog, id);
-        if (queue->kind == TRACK_QUEUE && !map_get(&devices->numbers, queue->command))
-            map_put(&devices->numbers, queue->command, ++count);
+        if (queue->kind == TRACK_QUEUE && queue->api)
+            number_of_device(devices, queue->command);
         if (queue->kind == TRACK_QUEUE && tracks[id] && queue->api)
-            agent_of_queue(devices, queue);
+            agent_of_device(devices, queue->command);
     }
 }
 
@@ -162,7 +175,7 @@ void rocpd_devices_add_operation(struct rocpd_devices *devices, const struct eve
                                                          .arguments = work.operation.arguments}));
         return;
     }
-    work.agent = agent_of_queue(devices, queue);
+    work.agent = agent_of_device(devices, queue->command);
     work.queue = queue_row(writer, event->track);
     work.thread = rocpd_thread(writer, thread);
     if (work.operation.kind == OPERATION_COPY)
@@ -190,8 +203,9 @@ void rocpd_devices_add_call(struct rocpd_devices *devices, const struct walked_s
              strcasestr(name, "alloc") && find_argument(catalog, arguments, ARG_BYTES, &bytes);
     if (!allocates && !(strstr(name, "Free") && has_address && address))
         return;
-    uint64_t agent = strstr(name, "Host")
-                         ? rocpd_agent(writer, AGENT_CPU, 0, NULL)
+    uint64_t agent = strstr(name, "Host") ? rocpd_agent(writer, AGENT_CPU, 0, NULL)
+                     : find_argument(catalog, arguments, "on_device", &value)
+                         ? agent_of_device(devices, value)
                          : rocpd_agent(writer, AGENT_GPU,
                                        excess(map_get(&devices->chosen, call->track), 1), NULL);
     ROCPD_ADD(writer, ROCPD_ALLOCATION,

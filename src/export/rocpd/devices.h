@@ -7,6 +7,7 @@ struct rocpd_devices {
     struct rocpd_writer *writer;
     struct map numbers; // by a device's name; one more than its number
     struct map chosen;  // by thread: likewise, the device that it has set
+    uint64_t unsensed;  // devices without sensors
 };
 
 // Adds the agents of the queues among `tracks`.

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "bare/text.h"
 #include "base/escape.h"
 #include "base/files.h"
 #include "base/units.h"
@@ -16,7 +17,7 @@
 
 struct shown_column {
     size_t index, width;
-    bool is_text;
+    bool is_text, is_of_devices;
 };
 
 unsigned terminal_width(FILE *out)
@@ -105,7 +106,8 @@ static size_t text_width(const char *text)
     return width;
 }
 
-// A path or a module+0x1a40 loses its beginning, and anything else its end.
+// A path, a module+0x1a40 or a device with its address loses its beginning, and anything else its
+// end.
 static void print_fitted(struct buffer *line, const char *text, const struct shown_column *column)
 {
     size_t width = text_width(text);
@@ -116,7 +118,8 @@ static void print_fitted(struct buffer *line, const char *text, const struct sho
         return;
     }
     const char *cut = text, *offset = strstr(text, "+0x");
-    bool keeps_end = *text == '/' || (offset && !strchr(offset, ' '));
+    bool keeps_end = (column->is_of_devices && strstr(text, " (")) || *text == '/' ||
+                     (offset && !strchr(offset, ' '));
     for (size_t kept = column->width - 3, skipped = keeps_end ? width - kept : kept;
          skipped || (*cut & 0xc0) == 0x80; cut++)
         skipped -= (*cut & 0xc0) != 0x80;
@@ -138,7 +141,7 @@ static struct shown_column measure(const struct table *table, size_t index,
     SCOPED_BUFFER(scratch);
     const struct column *kind = &table->columns.items[index];
     struct shown_column column = {index, text_width(cell_text(&scratch, table, NULL, index)),
-                                  kind->type <= VALUE_TEXT};
+                                  kind->type <= VALUE_TEXT, text_equal(kind->name, "device")};
     bool any = options.all || !table->rows.count || kind->role == COLUMN_ALWAYS;
     VEC_EACH (row, table->rows) {
         const char *text = is_shown(row, options) ? cell_text(&scratch, table, row, index) : "";

@@ -1,6 +1,7 @@
 // The summary's parts on I/O, MPI, OpenMP, locks, the heap and counters.
 #include <inttypes.h>
 
+#include "analysis/gpu/work_view.h"
 #include "analysis/views/views.h"
 #include "analysis/waits/devices.h"
 #include "analysis/waits/mpi.h"
@@ -9,6 +10,7 @@
 #include "export/text/summary_page.h"
 
 #define RANK_ROWS 8
+#define NOTABLE_DEVICE_BYTES MIB
 
 // The first rows by `measure` that reach `least`, in the given columns.
 static void print_excerpt(const struct summary *summary, const char *title,
@@ -184,35 +186,69 @@ static void print_files(const struct summary *summary, double notable_ns)
             : "total_ns opens reads read_bytes writes written_bytes metadata_pct times_read path");
 }
 
-static void print_idle_devices(const struct summary *summary)
+static int least_busy_first(const void *left, const void *right)
 {
-    const device_use_vec *devices = profile_devices(summary->profile);
-    for (const struct device_use *device = devices->items;
-         devices->count && device < devices->items + MIN(devices->count, RANK_ROWS); device++) {
-        SCOPED_MEMORY char *line =
-            text_format("%s was busy for %.0f%% of %s%s%s.", device->name,
-                        100 * (double)device->busy_ns / (double)MAX(device->active_ns, 1),
-                        format_ns((double)device->active_ns).text,
-                        device->causes.count ? ", and idle mostly during " : "",
-                        device->causes.count
-                            ? summary->profile->functions.items[device->causes.items->function].name
-                            : "");
-        print_line(summary->out, line);
-    }
+    const struct device_use *a = left, *b = right;
+    return a->busy_ns != b->busy_ns ? ORDER_OF(a->busy_ns, b->busy_ns)
+                                    : strverscmp(a->name, b->name);
+}
+
+static void print_device(const struct summary *summary, const struct device_use *device)
+{
+    const struct idle_cause *cause = device->causes.count ? device->causes.items : NULL;
+    SCOPED_MEMORY char *line =
+        !device->active_ns
+            ? text_format("%s had no work.", device->name)
+            : text_format("%s was busy for %.0f%% of %s%s%s.", device->name,
+                          100 * (double)device->busy_ns / (double)device->active_ns,
+                          format_ns((double)device->active_ns).text,
+                          cause ? ", and idle mostly during " : "",
+                          cause ? summary->profile->functions.items[cause->function].name : "");
+    print_line(summary->out, line);
+}
+
+// Of many, those that were least busy, and the busiest.
+static void print_devices(const struct summary *summary)
+{
+    device_use_vec devices = {0};
+    VEC_EACH (device, *profile_devices(summary->profile))
+        VEC_PUSH(devices, *device);
+    VEC_SORT(devices, least_busy_first);
+    for (size_t i = 0; i < devices.count; i++)
+        if (i + 1 < RANK_ROWS || i + 1 == devices.count)
+            print_device(summary, &devices.items[i]);
+        else if (i + 1 == RANK_ROWS)
+            fprintf(summary->out, "(%zu more between these: --view gpu)\n",
+                    devices.count - RANK_ROWS);
+    VEC_FREE(devices);
+}
+
+static void print_gpu(const struct summary *summary)
+{
+    SCOPED_BUFFER(title);
+    SCOPED(table_free) struct table work = {0}, memory = {0}, migrations = {0};
+    view_work_of_all_devices(summary->profile, &work);
+    print_excerpt(summary, summary->profile->settings->thread.count ? "GPU, of all threads" : "GPU",
+                  &work, NULL, 0, RANK_ROWS, "total_ns calls mean_ns bytes_per_s kind name");
+    print_devices(summary);
+    view_gpu_memory(summary->profile, &memory);
+    print_excerpt(summary, tally_title(&title, summary, "GPU memory"), &memory, NULL,
+                  NOTABLE_DEVICE_BYTES, OTHER_ROWS, "peak_bytes allocations kind device site");
+    view_migrations(summary->profile, &migrations);
+    print_excerpt(
+        summary, tally_title(&title, summary, "Unified memory"), &migrations, NULL, 0, OTHER_ROWS,
+        "total_ns to_device_bytes to_host_bytes peer_bytes device_faults host_faults site");
 }
 
 void summary_print_sources(const struct summary *summary)
 {
     double notable_ns = NOTABLE_SHARE * (double)profile_tallied_wall_ns(summary->profile);
     SCOPED_BUFFER(title);
-    SCOPED(table_free) struct table gpu = {0}, regions = {0}, locks = {0}, heap = {0};
+    SCOPED(table_free) struct table regions = {0}, locks = {0}, heap = {0};
     print_files(summary, notable_ns);
     print_mpi(summary);
     print_ucx(summary, notable_ns);
-    view_gpu(summary->profile, &gpu);
-    print_excerpt(summary, summary->profile->settings->thread.count ? "GPU, of all threads" : "GPU",
-                  &gpu, NULL, 0, RANK_ROWS, "total_ns calls mean_ns bytes_per_s kind name");
-    print_idle_devices(summary);
+    print_gpu(summary);
     summary_print_nccl(summary);
     view_openmp(summary->profile, &regions);
     print_excerpt(summary, tally_title(&title, summary, "OpenMP regions"), &regions, "total_ns",

@@ -7,6 +7,15 @@ struct image_queues {
     struct map launchers; // tracks, by tid
 };
 
+// Two runtimes may call one device by different names. The first stands.
+static uint64_t first_name_of_device(const struct catalog *catalog, const struct track_item *queue)
+{
+    for (size_t id = track_count(catalog); queue->device_id && --id;)
+        if (track_at(catalog, id)->device_id == queue->device_id)
+            return track_at(catalog, id)->command;
+    return queue->command;
+}
+
 struct stream *queue_stream(struct sink *out, struct wire_names *names, struct process *process,
                             const struct record_operation *operation)
 {
@@ -24,6 +33,7 @@ struct stream *queue_stream(struct sink *out, struct wire_names *names, struct p
                                .api = name_id(names, process, operation->api, USE_STRING),
                                .device_id =
                                    name_id(names, process, operation->device_id, USE_STRING)};
+    track.command = first_name_of_device(out->catalog, &track);
     stream = stream_open(track_add(out->catalog, track));
     map_put(streams, key, (uintptr_t)stream);
     return stream;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "base/files.h"
+#include "capture/gpu/sensors.h"
 #include "recorder/core/control_page.h"
 #include "recorder/metrics/gauge.h"
 #include "recorder/metrics/nvml_layouts.h"
@@ -39,23 +40,36 @@ struct gpu_metrics *gpu_metrics_new(struct sink *out, struct control *control,
     return gpu;
 }
 
-static bool is_chosen(const char *list, unsigned number, const char *address)
+static bool is_chosen(const char *list, unsigned number, const char *address, const char *uuid)
 {
     if (text_equal(list, "auto") || text_equal(list, "all"))
         return true;
     SCOPED_MEMORY char *items = text_copy(list), *digits = text_format("%u", number);
     for (char *rest = items; rest;) {
         const char *item = strsep(&rest, ", ");
-        if (text_equal(item, digits) || (strchr(item, ':') && strcasestr(address, item)))
+        if (text_equal(item, digits) || (strchr(item, ':') && strcasestr(address, item)) ||
+            (strchr(item, '-') && strncasecmp(uuid, item, strlen(item)) == 0))
             return true;
     }
     return false;
+}
+
+static int natural_order(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void choose(struct gpu_metrics *gpu, struct sensed_device device, const char *address)
+{
+    VEC_PUSH(gpu->chosen, device);
+    sensed_device_add(gpu->out->catalog, device.number, address);
 }
 
 static void find_amd_devices(struct gpu_metrics *gpu)
 {
     SCOPED_MEMORY char *cards_path = text_format("%s/class/drm", gpu->out->settings->sysfs);
     SCOPED(text_vec_free) text_vec cards = folder_list(cards_path);
+    VEC_SORT(cards, natural_order);
     VEC_EACH (card, cards) {
         const char *number = text_after(text_base_name(*card), "card"),
                    *vendor = number && !strchr(number, '-')
@@ -66,12 +80,16 @@ static void find_amd_devices(struct gpu_metrics *gpu)
         SCOPED_MEMORY char *link = text_format("%s/device", *card), *folder = realpath(link, NULL),
                            *monitors_path = text_format("%s/hwmon", link);
         SCOPED(text_vec_free) text_vec monitors = folder_list(monitors_path);
+        const char *serial = file_text(&gpu->scratch, "%s/unique_id", link);
+        SCOPED_MEMORY char *uuid = text_format("GPU-%s", serial ? serial : "");
         if (folder &&
-            is_chosen(gpu->out->settings->gpu_devices, gpu->found, text_base_name(folder)))
-            VEC_PUSH(gpu->chosen,
-                     {.number = gpu->found,
-                      .folder = text_copy(folder),
-                      .hwmon = text_copy(monitors.count ? *monitors.items : monitors_path)});
+            is_chosen(gpu->out->settings->gpu_devices, gpu->found, text_base_name(folder), uuid))
+            choose(gpu,
+                   (struct sensed_device){
+                       .number = gpu->found,
+                       .folder = text_copy(folder),
+                       .hwmon = text_copy(monitors.count ? *monitors.items : monitors_path)},
+                   text_base_name(folder));
         gpu->found++;
     }
 }
@@ -99,8 +117,14 @@ static void find_nvidia_devices(struct gpu_metrics *gpu)
         if (!nvml_call(gpu, "nvmlDeviceGetHandleByIndex_v2", (void *)index, &device.handle, NULL))
             continue;
         nvml_call(gpu, "nvmlDeviceGetPciInfo_v3", device.handle, &pci, NULL);
-        if (is_chosen(gpu->out->settings->gpu_devices, device.number, pci.address))
-            VEC_PUSH(gpu->chosen, device);
+        char uuid[NVML_UUID_BYTES] = "";
+        nvml_call(gpu, "nvmlDeviceGetUUID", device.handle, uuid, (void *)sizeof uuid);
+        // As sysfs and the runtimes spell it. NVML has more zeros, and capitals.
+        SCOPED_MEMORY char *address =
+            *pci.address ? text_format("%04x:%02x:%02x.0", pci.domain, pci.bus, pci.device)
+                         : text_copy("");
+        if (is_chosen(gpu->out->settings->gpu_devices, device.number, pci.address, uuid))
+            choose(gpu, device, address);
     }
 }
 

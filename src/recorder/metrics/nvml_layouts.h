@@ -3,6 +3,7 @@
 #include "bare/compiler.h"
 
 enum { NVML_CLOCK_OF_CORES = 1, NVML_CLOCK_OF_MEMORY = 2 };
+enum { NVML_UUID_BYTES = 96 };
 
 struct nvml_utilization {
     uint32_t cores, memory;

@@ -13,6 +13,8 @@
 struct allocation {
     uint64_t start, end, bytes;
     enum memory_kind kind;
+    unsigned more_references;
+    const struct device *device;
     source_tally own, whole, unified;
 };
 
@@ -78,6 +80,7 @@ void memory_allocated(enum memory_kind kind, const struct device *device, uint64
         .end = address + extent,
         .bytes = bytes,
         .kind = kind,
+        .device = device,
         .own = site ? kymo_source_tally(TALLY_DEVICE_MEMORY, name, kind, site) : 0,
         .whole = kymo_source_tally(TALLY_DEVICE_MEMORY, name, kind, 0),
         .unified = kind == MEMORY_MANAGED ? kymo_source_tally(TALLY_UNIFIED, name, kind, site) : 0};
@@ -101,10 +104,31 @@ void memory_allocated(enum memory_kind kind, const struct device *device, uint64
     }
 }
 
-void memory_freed(uint64_t address, uint64_t extent)
+const struct device *memory_freed(uint64_t address, uint64_t extent)
 {
     pthread_mutex_lock(&lock);
+    const struct allocation *allocation = allocation_in(address, extent);
+    const struct device *device = allocation ? allocation->device : NULL;
     free_all_in(address, extent);
+    pthread_mutex_unlock(&lock);
+    return device;
+}
+
+void memory_retain(uint64_t address)
+{
+    pthread_mutex_lock(&lock);
+    struct allocation *allocation = allocation_in(address, 1);
+    if (allocation)
+        allocation->more_references++;
+    pthread_mutex_unlock(&lock);
+}
+
+void memory_release(uint64_t address)
+{
+    pthread_mutex_lock(&lock);
+    struct allocation *allocation = allocation_in(address, 1);
+    if (allocation && !allocation->more_references--)
+        free_all_in(address, 1);
     pthread_mutex_unlock(&lock);
 }
 

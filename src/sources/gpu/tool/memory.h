@@ -6,8 +6,11 @@
 // only a handle, its `extent` is 1; else that is its size.
 void memory_allocated(enum memory_kind kind, const struct device *device, uint64_t address,
                       uint64_t extent, uint64_t bytes);
-// All that overlaps.
-void memory_freed(uint64_t address, uint64_t extent);
+// All that overlaps. Gives its device, or NULL.
+const struct device *memory_freed(uint64_t address, uint64_t extent);
+// For memory whose references are counted. It begins with one.
+void memory_retain(uint64_t address);
+void memory_release(uint64_t address);
 // MEMORY_KINDS for memory that is not the runtime's.
 enum memory_kind memory_kind_at(uint64_t address);
 

@@ -106,6 +106,16 @@ static uint32_t kernels_of_launch(const struct acting_call *call)
     return known > UINT32_MAX ? 0 : (uint32_t)MIN(known ? known - 1 : 1, most);
 }
 
+static const struct device *current_device(struct thread_calls *own)
+{
+    if (own->is_told_context || !own->acting.api->device_numbered)
+        return own->device;
+    own->hides = true;
+    const struct device *device = own->acting.api->device_numbered((int)own->context);
+    own->hides = false;
+    return device;
+}
+
 static struct source_call begin_acting(struct thread_calls *own, const char *name,
                                        struct few_arguments *list, uint64_t correlation)
 {
@@ -116,8 +126,11 @@ static struct source_call begin_acting(struct thread_calls *own, const char *nam
         call->effects = 0;
     }
     // Before the call ends, another thread may be given the same address.
-    if (call->effects & FREES && call->values.object)
-        memory_freed(call->values.object, call->values.bytes);
+    const struct device *device = call->effects & FREES && call->values.object
+                                      ? memory_freed(call->values.object, call->values.bytes)
+                                      : NULL;
+    if (device)
+        ADD(list, "on_device", ARGUMENT_NAME, device->name);
     // The stack is taken first, so that its time is not that of the call.
     bool has_site = call->effects & (LAUNCHES | AWAITS) && kymo_source_is_recording();
     source_tally site = has_site ? kymo_source_site(call->values.object) : 0;
@@ -238,7 +251,7 @@ static void follow_graphs(struct thread_calls *own, unsigned effects)
         STORE(graphs_are_thinned, true);
 }
 
-static void follow_allocation(struct thread_calls *own)
+static void follow_allocation(struct thread_calls *own, const struct device *device)
 {
     const struct acting_call *call = &own->acting;
     const struct call_values *values = &call->values;
@@ -246,12 +259,6 @@ static void follow_allocation(struct thread_calls *own)
     if (!address)
         return;
     uint64_t bytes = values->pitch ? *values->pitch * values->rows : values->bytes;
-    const struct device *device = own->device;
-    if (!own->is_told_context && call->api->device_numbered) {
-        own->hides = true;
-        device = call->api->device_numbered((int)own->context);
-        own->hides = false;
-    }
     memory_allocated(call->memory, device, address, bytes, bytes);
 }
 
@@ -271,9 +278,12 @@ static unsigned end_call(struct thread_calls *own, const int *status)
         follow_streams(own, effects, status, &list);
         follow_graphs(own, effects);
     }
+    const struct device *device = effects & ALLOCATES ? current_device(own) : NULL;
+    if (device)
+        ADD(&list, "on_device", ARGUMENT_NAME, device->name);
     kymo_source_end(own->calls[own->depth], ARGUMENTS(&list));
     if (effects & ALLOCATES)
-        follow_allocation(own);
+        follow_allocation(own, device);
     if (is_acting)
         *acting = (struct acting_call){0};
     return effects;

@@ -5,18 +5,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "sources/opencl/tool/devices.h"
+
 // A program that never waits has its commands collected this often, which bounds their memory.
 #define LAUNCHES_PER_COLLECTION 64
 #define LAUNCH_COLLECTION_NS (50 * NS_PER_MS)
 // How long the exit waits for commands that are still running.
 #define EXIT_TIMEOUT_NS NS_PER_S
 
-struct device {
-    struct device *next;
+struct device_clock {
+    struct device_clock *next;
     long handle;
     bool is_aligned;
     int64_t offset_ns;
-    char name[160];
 };
 
 // It is kept until the program has released it and its commands are done.
@@ -24,7 +25,8 @@ struct known_queue {
     struct known_queue *next;
     long handle;
     int references;
-    struct device *device;
+    const struct device *device;
+    struct device_clock *clock;
     struct queue_facts facts;
     struct command *first, **end;
     char name[24];
@@ -32,7 +34,7 @@ struct known_queue {
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct known_queue *queues;
-static struct device *devices;
+static struct device_clock *clocks;
 static uint64_t collected_ns, launches;
 
 static void forget_all(void)
@@ -54,32 +56,30 @@ static struct known_queue *queue_at(long handle)
     return queue;
 }
 
-static struct device *device_for(long handle)
+static struct device_clock *clock_for(long handle)
 {
-    unsigned count = 0;
-    for (struct device *device = devices; device; device = device->next, count++)
-        if (device->handle == handle)
-            return device;
-    struct device *device = calloc(1, sizeof *device);
-    char name[256] = "device";
-    if (!device)
-        return NULL;
-    (void)ASK(GetDeviceInfo, handle, DEVICE_NAME, name);
-    *device = (struct device){.next = devices, .handle = handle};
-    snprintf(device->name, sizeof device->name, "%u: %.140s", count, name);
-    return devices = device;
+    struct device_clock *clock = clocks;
+    while (clock && clock->handle != handle)
+        clock = clock->next;
+    if (!clock && (clock = malloc(sizeof *clock))) {
+        *clock = (struct device_clock){.next = clocks, .handle = handle};
+        clocks = clock;
+    }
+    return clock;
 }
 
 void commands_add_queue(long handle, long device, const struct queue_facts *facts)
 {
     static unsigned made;
     struct known_queue *queue = calloc(1, sizeof *queue);
+    const struct device *known = device_of_handle(device);
     pthread_mutex_lock(&lock);
-    if (queue && (queue->device = device_for(device))) {
+    if (queue && (queue->clock = clock_for(device))) {
         *queue = (struct known_queue){.next = queues,
                                       .handle = handle,
                                       .references = 1,
-                                      .device = queue->device,
+                                      .device = known,
+                                      .clock = queue->clock,
                                       .facts = *facts,
                                       .first = NULL,
                                       .end = &queue->first};
@@ -112,14 +112,14 @@ void commands_count_reference(long handle, int change)
 
 // A command was queued between the start and the end of its call. The offset moves only as far as
 // that demands, which also follows drift.
-static uint64_t host_ns(struct device *device, const struct command *command, uint64_t queued_ns,
-                        uint64_t ns)
+static uint64_t host_ns(struct device_clock *clock, const struct command *command,
+                        uint64_t queued_ns, uint64_t ns)
 {
     int64_t least = (int64_t)(command->launch.ns - queued_ns),
             most = (int64_t)(command->returned_ns - queued_ns);
-    device->offset_ns =
-        EXCHANGE(device->is_aligned, true) ? MIN(MAX(device->offset_ns, least), most) : least;
-    return ns + (uint64_t)device->offset_ns;
+    clock->offset_ns =
+        EXCHANGE(clock->is_aligned, true) ? MIN(MAX(clock->offset_ns, least), most) : least;
+    return ns + (uint64_t)clock->offset_ns;
 }
 
 static void report(const struct known_queue *queue, const struct command *command)
@@ -127,8 +127,10 @@ static void report(const struct known_queue *queue, const struct command *comman
     uint64_t queued_ns = 0, start_ns = 0, end_ns = 0;
     if (!ASK(GetEventProfilingInfo, command->event, PROFILING_QUEUED, queued_ns) ||
         !ASK(GetEventProfilingInfo, command->event, PROFILING_START, start_ns) ||
-        !ASK(GetEventProfilingInfo, command->event, PROFILING_END, end_ns))
+        !ASK(GetEventProfilingInfo, command->event, PROFILING_END, end_ns)) {
+        kymo_source_lose(FAILURE_DEVICE_UNTIMED, 1);
         return;
+    }
     struct few_arguments arguments;
     arguments.count = 0;
     if (command->bytes)
@@ -141,11 +143,12 @@ static void report(const struct known_queue *queue, const struct command *comman
                                                .name = command->name,
                                                .api = API_NAME,
                                                .device = queue->device->name,
+                                               .device_id = queue->device->id,
+                                               .flags = command->flags,
                                                .queue = queue->name,
                                                .duration_ns = excess(end_ns, start_ns)},
-                     &command->launch, host_ns(queue->device, command, queued_ns, start_ns),
+                     &command->launch, host_ns(queue->clock, command, queued_ns, start_ns),
                      ARGUMENTS(&arguments));
-    kymo_source_expect(-1);
 }
 
 // A command that failed has no times, and is not counted as lost.
@@ -162,7 +165,9 @@ static void collect_queue(struct known_queue *queue)
         }
         if (!(*place = command->next))
             queue->end = place;
-        status == 0 ? report(queue, command) : kymo_source_expect(-1);
+        if (status == 0)
+            report(queue, command);
+        kymo_source_expect(-1);
         NEXT(ReleaseEvent, command->event);
         free(command);
     }

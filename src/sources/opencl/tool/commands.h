@@ -21,6 +21,7 @@ struct command {
     struct launch launch;
     uint64_t returned_ns;
     enum operation_kind kind;
+    unsigned flags; // enum operation_flags
     uint64_t bytes, groups[3], group_size[3];
     size_t dependency_count;
     uint64_t dependencies[MAX_DEPENDENCIES];

@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "agent/api/runtime_api.h"
+#include "sources/gpu/tool/memory.h"
 #include "sources/opencl/tool/commands.h"
+#include "sources/opencl/tool/devices.h"
 
 enum { LAYER_API_VERSION = 0x4240, LAYER_VERSION_100 = 100 };
 
@@ -25,6 +27,11 @@ static long pass(const struct call *call)
     long result = next_call(call->number, call->words);
     kymo_source_end(slice, no_arguments);
     return result;
+}
+
+static source_tally site_if_recording(const struct call *call)
+{
+    return kymo_source_is_recording() ? kymo_source_site(call->number) : 0;
 }
 
 static long *word_for(const struct call *call, char role)
@@ -98,7 +105,7 @@ static long enqueue(const struct call *call)
     *event = *event ? *event : (long)&own_event;
     if (error && !*error)
         *error = (long)&own_error;
-    struct launch launch = {.id = work_new_id()};
+    struct launch launch = {.id = work_new_id(), .site = site_if_recording(call)};
     struct source_call slice = kymo_source_begin(
         NAME_OPENCL, call->name, true,
         (struct source_arguments){.items = &(struct source_argument){.name = API_NAME,
@@ -108,6 +115,7 @@ static long enqueue(const struct call *call)
     launch = (struct launch){.id = slice.name ? launch.id : 0,
                              .ticks = slice.start_ticks,
                              .ns = host_now_ns(),
+                             .site = launch.site,
                              .tid = slice.tid};
     long result = next_call(call->number, call->words);
 
@@ -122,6 +130,7 @@ static long enqueue(const struct call *call)
     if (command) {
         command->event = *(const long *)*event;
         command->launch = launch;
+        command->flags = blocks ? OPERATION_BLOCKS : 0;
         command->returned_ns = host_now_ns();
         if (!own_event)
             NEXT(RetainEvent, command->event);
@@ -142,8 +151,13 @@ static long enqueue(const struct call *call)
 
 static long await(const struct call *call, const struct argument_list *awaited)
 {
+    struct source_argument site = {.name = ARG_SITE,
+                                   .type = ARGUMENT_SITE,
+                                   .value =
+                                       awaited->count ? (arena_ref)site_if_recording(call) : 0};
     struct source_call slice =
-        kymo_source_begin(NAME_OPENCL, call->name, awaited->count, no_arguments);
+        kymo_source_begin(NAME_OPENCL, call->name, awaited->count,
+                          (struct source_arguments){.items = &site, .count = site.value != 0});
     long result = next_call(call->number, call->words);
     kymo_source_end(slice, ARGUMENTS(awaited));
     commands_collect();
@@ -245,6 +259,50 @@ static long release_queue(const struct call *call)
 {
     commands_count_reference(call->words[0], -1);
     commands_collect();
+    return pass(call);
+}
+
+static long create_memory(const struct call *call)
+{
+    long object = pass(call);
+    int saved_errno = errno;
+    devices_add_object(object);
+    errno = saved_errno;
+    return object;
+}
+
+static long retain_memory(const struct call *call)
+{
+    memory_retain((uint64_t)call->words[0]);
+    return pass(call);
+}
+
+// Before the call ends, another thread may be given the same address.
+static long release_memory(const struct call *call)
+{
+    memory_release((uint64_t)call->words[0]);
+    return pass(call);
+}
+
+static long allocate_shared(const struct call *call)
+{
+    long address = pass(call);
+    devices_add_shared_memory(call->words[0], (uint64_t)address, (uint64_t)call->words[2]);
+    return address;
+}
+
+static long free_shared(const struct call *call)
+{
+    memory_release((uint64_t)call->words[1]);
+    return pass(call);
+}
+
+// With a callback, it is that which frees them.
+static long free_shared_later(const struct call *call)
+{
+    const uint64_t *addresses = (const uint64_t *)call->words[2];
+    for (unsigned i = 0; addresses && !call->words[3] && i < (unsigned)call->words[1]; i++)
+        memory_release(addresses[i]);
     return pass(call);
 }
 

@@ -1,5 +1,7 @@
 
 
+#include "analysis/gpu/work_view.h"
+
 #include "analysis/views/views.h"
 #include "analysis/waits/devices.h"
 
@@ -8,6 +10,7 @@
 
 struct work_row {
     const char *device;
+    const struct profile_part *part;
     uint32_t scope, function;
     uint64_t kind;
     struct durations durations;
@@ -16,19 +19,22 @@ struct work_row {
 
 typedef VEC(struct work_row) work_row_vec;
 
-static work_row_vec sum_work(const struct profile *profile)
+static work_row_vec sum_work(const struct profile *profile, bool by_device)
 {
     work_row_vec rows = {0};
     SCOPED(map_free) struct map index = {0};
     VEC_EACH (part, profile->parts) {
         VEC_EACH (work, part->totals.works) {
             const struct track_item *queue = track_at(part->catalog, work->track);
-            struct work_row row = {.device = catalog_text(part->catalog, queue->command),
+            struct work_row row = {.device =
+                                       by_device ? catalog_text(part->catalog, queue->command) : "",
+                                   .part = by_device && work->kind != OPERATION_RANGE ? part : NULL,
                                    .scope = part->tracks[queue->parent].scope,
                                    .function = part->functions[work->function],
                                    .kind = work->kind};
             uint64_t key = hash_bytes(row.device, strlen(row.device)) +
-                           hash_word(key_pair(row.scope, row.function)) + row.kind;
+                           hash_word(key_pair(row.scope, row.function)) +
+                           hash_word(hash_word((uintptr_t)row.part) + row.kind);
             if (!part->filter->tracks[work->track] || !work->durations.count)
                 continue;
             if (!map_get(&index, key)) {
@@ -51,7 +57,8 @@ static void put_work(const struct profile *profile, struct table *table, const s
     const struct durations *durations = &row->durations;
     table_add_row(table, (double)durations->sum_ns);
     scope_put(profile, table, row->scope);
-    table_put_text(table, row->device);
+    SCOPED_MEMORY char *device = row->part ? device_label(profile, row->part, row->device) : NULL;
+    table_put_text(table, device ? device : row->device);
     table_put_text(table, kinds[row->kind]);
     table_put_text(table, profile->functions.items[row->function].name);
     table_put_number(table, durations->count);
@@ -79,7 +86,7 @@ static void put_idle(struct table *table, const char *device, const char *kind, 
         table_put_cell(table, (struct cell){0});
 }
 
-void view_gpu(const struct profile *profile, struct table *table)
+static void put_works(const struct profile *profile, struct table *table, bool by_device)
 {
     scope_add_columns(profile, table);
     TABLE_COLUMNS(table, {"device", VALUE_TEXT}, {"kind", VALUE_TEXT},
@@ -88,19 +95,29 @@ void view_gpu(const struct profile *profile, struct table *table)
                   {"max_ns", VALUE_NS, COLUMN_MINOR}, {"stddev_ns", VALUE_NS, COLUMN_MINOR},
                   {"bytes", VALUE_BYTES, COLUMN_MINOR}, {"bytes_per_s", VALUE_BYTES},
                   {"delay_ns", VALUE_NS});
-    work_row_vec rows = sum_work(profile);
+    work_row_vec rows = sum_work(profile, by_device);
     VEC_EACH (row, rows)
         put_work(profile, table, row);
     VEC_FREE(rows);
     table_keep_major(table, TEXT_ROWS);
+}
+
+void view_work_of_all_devices(const struct profile *profile, struct table *table)
+{
+    put_works(profile, table, false);
+}
+
+void view_gpu(const struct profile *profile, struct table *table)
+{
+    put_works(profile, table, true);
     if (profile->settings->per != PER_RUN)
         return;
     VEC_EACH (device, *profile_devices(profile)) {
-        SCOPED_MEMORY char *name = profile->parts.count > 1
-                                       ? text_format("%s on %s", device->name, device->host)
-                                       : text_copy(device->name);
+        const char *name = device->name;
         put_idle(table, name, "idle", WHOLE_ROW_NAME, device->gaps,
                  device->active_ns - device->busy_ns);
+        if (device->unused_ns)
+            put_idle(table, name, "unused", WHOLE_ROW_NAME, 0, device->unused_ns);
         for (size_t i = 0; i < MIN(device->causes.count, IDLE_CAUSES); i++)
             put_idle(table, name, "idle while in",
                      profile->functions.items[device->causes.items[i].function].name, 0,

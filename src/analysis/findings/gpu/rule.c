@@ -1,6 +1,8 @@
 #include <inttypes.h>
 
+#include "analysis/findings/gpu/copies.h"
 #include "analysis/findings/rules.h"
+#include "analysis/gpu/launches.h"
 #include "analysis/waits/devices.h"
 #include "base/units.h"
 
@@ -10,12 +12,17 @@
 #define LEAST_LAUNCHES 1000
 // A launch takes the host about this long.
 #define LAUNCH_NS (50 * NS_PER_US)
+// Fewer may be the ends of a program's phases.
+#define LEAST_NEEDLESS_SYNCS 10
 
 static void check_copies(struct evidence *evidence, const struct device_use *device)
 {
-    uint64_t copy_ns = device->ns[OPERATION_COPY];
-    if (copy_ns >= evidence->notable_ns && copy_ns > device->ns[OPERATION_KERNEL] &&
-        device->counts[OPERATION_KERNEL])
+    uint64_t copy_ns = device->ns[OPERATION_COPY],
+             open_ns = excess(copy_ns, check_pageable_copies(evidence));
+    if (open_ns < evidence->notable_ns || open_ns <= device->ns[OPERATION_KERNEL] ||
+        !device->counts[OPERATION_KERNEL])
+        check_synchronous_copies(evidence);
+    else
         evidence_report(
             evidence,
             (struct finding){
@@ -27,7 +34,7 @@ static void check_copies(struct evidence *evidence, const struct device_use *dev
                                        format_ns((double)device->ns[OPERATION_KERNEL]).text),
                 .advice = "Keep the data on the device between kernels, use pinned memory, and "
                           "overlap copies with kernels.",
-                .cost_ns = copy_ns});
+                .cost_ns = open_ns});
 }
 
 // An idle device costs no more than the path spends on the host, for reasons not yet told.
@@ -40,13 +47,53 @@ static uint64_t open_host_ns(const struct evidence *evidence)
     return whole_ns(ns);
 }
 
+// Gives the idle time that it explains.
+static uint64_t check_syncs(struct evidence *evidence, const struct device_use *device)
+{
+    const struct sync_site *worst = NULL;
+    uint64_t count = 0, ns = 0;
+    VEC_EACH (site, device->needless_syncs) {
+        count += site->count;
+        ns += site->ns;
+        worst = !worst || site->ns > worst->ns ? site : worst;
+    }
+    uint64_t cost_ns = MIN(ns, open_host_ns(evidence));
+    if (!worst || count < LEAST_NEEDLESS_SYNCS || cost_ns < evidence->notable_ns)
+        return 0;
+    id_vec frames = {0};
+    struct culprit culprit = {
+        .place = runtime_call_place(evidence->profile, device->part, worst->stack, &frames)};
+    VEC_FREE(frames);
+    const char *caller = evidence_name(evidence, culprit.place.function);
+    SCOPED_MEMORY double *weights = NEW_ARRAY(double, evidence->work.rows.count);
+    VEC_EACH (row, evidence->work.rows)
+        if (row->class != CLASS_DEVICE && row->class != CLASS_STARTUP)
+            weights[row - evidence->work.rows.items] = row->open_ns;
+    evidence_report_at(
+        evidence,
+        (struct finding){
+            .kind = FINDING_NEEDLESS_SYNC,
+            .subject = text_copy(caller),
+            .message =
+                text_format("%s was idle for %s after %" PRIu64 " waits, mostly %s in %s, "
+                            "that only led to the next kernel on the same queue.",
+                            device->name, format_ns((double)ns).text, count,
+                            evidence_name(evidence, device->part->functions[worst->call]), caller),
+            .advice = "A queue keeps its work in order, so wait only where the host reads a "
+                      "result. To time kernels, record events and read them later.",
+            .cost_ns = cost_ns},
+        &culprit, weights);
+    return cost_ns;
+}
+
 // The longest gap may be the compiling of a kernel.
-static void check_idleness(struct evidence *evidence, const struct device_use *device)
+static void check_idleness(struct evidence *evidence, const struct device_use *device,
+                           uint64_t explained_ns)
 {
     uint64_t idle_ns = device->active_ns - device->busy_ns,
              lasting_ns = excess(idle_ns, device->longest_gap_ns),
              kernels = device->counts[OPERATION_KERNEL];
-    uint64_t cost_ns = MIN(idle_ns, open_host_ns(evidence));
+    uint64_t cost_ns = MIN(excess(idle_ns, explained_ns), open_host_ns(evidence));
     if (MIN(lasting_ns, cost_ns) < evidence->notable_ns ||
         100 * lasting_ns < LEAST_IDLE_PERCENT * device->active_ns)
         return;
@@ -94,5 +141,5 @@ void rule_gpu(struct evidence *evidence)
     if (!idlest)
         return;
     check_copies(evidence, idlest);
-    check_idleness(evidence, idlest);
+    check_idleness(evidence, idlest, check_syncs(evidence, idlest));
 }
