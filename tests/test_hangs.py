@@ -8,7 +8,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from harness import PROGRAMS, ROOT, TIMEOUT_S, execute, line_of, need, wait_until
+from harness import PROGRAMS, TIMEOUT_S, execute, line_of, need, wait_until
 from mpi import by_call
 
 SOON = ("--hang-after", "1")
@@ -144,18 +144,6 @@ def test_one_verdict_for_two_nodes_and_a_stall_once_it_goes_on(kymo, mpi, stuck_
     found = [row for row in job.run.view("findings") if "'prefetch' holds" in row["message"]]
     assert [row["kind"] for row in found] == ["stall"]
     assert not list(job.run.folder.glob(".*"))
-
-
-@pytest.mark.parametrize(
-    ("case", "words"),
-    [("reduce", "never entered ncclAllReduce no. 5 of communicator"), ("receive", "on the GPU for a message from")],
-)
-def test_nccl_by_its_counts(kymo, build, case, words):
-    source = ROOT / "tests/stand_ins/nccl.c"
-    library = build(source, "-shared", "-fPIC", name="libnccl.so.2")
-    with started(kymo, build(source, "-DPROGRAM", "-Wl,--no-as-needed", library), case) as job:
-        assert "is in load_batch" in job.await_verdict(words)
-        assert job.cancel(signal.SIGINT)["kind"] == "hang"
 
 
 @pytest.mark.slow

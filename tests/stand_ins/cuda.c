@@ -26,7 +26,8 @@ static bool has_context[DEVICES];
 static __thread int current;
 static __thread CUcontext bound;
 static __thread uint32_t correlation;
-static uint64_t busy_until_ns[DEVICES][STREAMS];
+static uint32_t last_correlation;
+static uint64_t busy_until_ns[DEVICES][STREAMS], event_ns[16];
 static cudaGraph_t captures[DEVICES][STREAMS];
 static char *pinned, *managed;
 
@@ -67,7 +68,6 @@ __attribute__((noipa)) CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevi
 static void enter(CUpti_CallbackId id, const char *name, const void *parameters)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    static uint32_t last_correlation;
     pthread_once(&once, load_tool);
     correlation = __atomic_add_fetch(&last_correlation, 1, __ATOMIC_RELAXED);
     tell(CUPTI_CB_DOMAIN_RUNTIME_API, id, name, CUPTI_API_ENTER, parameters);
@@ -114,6 +114,9 @@ static void run(struct cuda_work work, cudaStream_t stream)
         work.start_ns == NEVER || strcmp(kernel, "endless") == 0
             ? NEVER
             : work.start_ns + (strcmp(kernel, "slow") == 0 ? 50000000 : 100000);
+    if (work.ending)
+        *busy_ns = work.end_ns =
+            ((uint64_t(*)(void *, uint64_t))work.ending[0])(work.ending[1], work.start_ns);
     if (strcmp(kernel, "untimed") == 0)
         work.start_ns = work.end_ns = 0;
     if (cuda_tool)
@@ -161,6 +164,29 @@ static void launch(const char *kernel, cudaStream_t stream, bool is_per_thread)
         !stream && is_per_thread ? cudaStreamPerThread : stream);
     if (managed)
         touch_managed();
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
+                          void **extra)
+{
+    cuLaunchKernelEx_params parameters = {config, f, kernelParams, extra};
+    correlation = __atomic_add_fetch(&last_correlation, 1, __ATOMIC_RELAXED);
+    DRIVER_CALL(cuLaunchKernelEx, &parameters);
+    run((struct cuda_work){CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, (const char *)f, .ending = extra},
+        config->hStream);
+    return CUDA_SUCCESS;
+}
+
+static void record_event(cudaEvent_t event, cudaStream_t stream)
+{
+    event_ns[(uintptr_t)event % 16] = busy_until_ns[current][stream_id(stream)];
+}
+
+static void wait_for_event(cudaStream_t stream, cudaEvent_t event)
+{
+    uint64_t *busy_ns = &busy_until_ns[current][stream_id(stream)],
+             ready_ns = event_ns[(uintptr_t)event % 16];
+    *busy_ns = ready_ns > *busy_ns ? ready_ns : *busy_ns;
 }
 
 static void copy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
@@ -217,12 +243,19 @@ cudaError_t cudaStreamCreate(cudaStream_t *pStream) { CALL(cudaStreamCreate, v30
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) { CALL(cudaStreamSynchronize, v3020, await(stream_id(stream), stream_id(stream)), stream); }
 cudaError_t cudaStreamSynchronize_ptsz(cudaStream_t stream)
 { uint32_t id = stream_id(stream ? stream : cudaStreamPerThread); CALL(cudaStreamSynchronize_ptsz, v7000, await(id, id), stream); }
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) { CALL(cudaEventRecord, v3020, (void)0, event, stream); }
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) { CALL(cudaEventRecord, v3020, record_event(event, stream), event, stream); }
 cudaError_t cudaEventSynchronize(cudaEvent_t event) { CALL(cudaEventSynchronize, v3020, await(0, STREAMS - 1), event); }
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode)
 { CALL(cudaStreamBeginCapture, v10000, captures[current][stream_id(stream)] = calloc(1, sizeof(struct CUgraph_st)), stream, mode); }
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph) { CALL(cudaStreamEndCapture, v10000, *pGraph = end_capture(stream), stream, pGraph); }
-// A graph needs no instantiation here.
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph, unsigned long long flags)
+{ CALL(cudaGraphInstantiate, v12000, *pGraphExec = memcpy(malloc(sizeof *graph), graph, sizeof *graph), pGraphExec, graph, flags); }
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) { CALL(cudaGraphDestroy, v10000, free(graph), graph); }
+cudaError_t cudaGetDeviceCount(int *count) { CALL(cudaGetDeviceCount, v3020, *count = DEVICES, count); }
+cudaError_t cudaEventCreate(cudaEvent_t *event) { CALL(cudaEventCreate, v3020, *event = (cudaEvent_t)new_stream(), event); }
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags)
+{ CALL(cudaStreamWaitEvent, v3020, wait_for_event(stream, event), stream, event, flags); }
+const char *cudaGetErrorString(cudaError_t error) { return error ? "an error" : "no error"; }
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) { CALL(cudaGraphLaunch, v10000, launch_graph((cudaGraph_t)graphExec, stream), graphExec, stream); }
 // clang-format on
 

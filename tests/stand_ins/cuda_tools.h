@@ -13,8 +13,9 @@
     X(cudaMemsetAsync, v3020) X(cudaLaunchKernel, v7000) X(cudaLaunchKernel_ptsz, v7000) X(cudaStreamCreate, v3020) \
     X(cudaStreamSynchronize, v3020) X(cudaStreamSynchronize_ptsz, v7000) X(cudaEventRecord, v3020) \
     X(cudaEventSynchronize, v3020) X(cudaStreamBeginCapture, v10000) X(cudaStreamEndCapture, v10000) \
-    X(cudaGraphLaunch, v10000) X(cudaProfilerStart, v4000) X(cudaProfilerStop, v4000)
-#define DRIVER_CALLS(X) X(cuLaunchKernel) X(cuLaunchKernel_ptsz) X(cuDeviceGetCount) X(cuDeviceGetName)
+    X(cudaGraphInstantiate, v12000) X(cudaGraphDestroy, v10000) X(cudaGetDeviceCount, v3020) X(cudaEventCreate, v3020) \
+    X(cudaStreamWaitEvent, v3020) X(cudaGraphLaunch, v10000) X(cudaProfilerStart, v4000) X(cudaProfilerStop, v4000)
+#define DRIVER_CALLS(X) X(cuLaunchKernel) X(cuLaunchKernel_ptsz) X(cuLaunchKernelEx) X(cuDeviceGetCount) X(cuDeviceGetName)
 // clang-format on
 
 #define NEVER UINT64_MAX
@@ -29,6 +30,7 @@ struct cuda_work {
     uint32_t device, stream, correlation;
     uint64_t start_ns, end_ns; // by CLOCK_REALTIME
     uint64_t amount, address;
+    void **ending; // if set: a function that gives the end from the start, and its first argument
     uint8_t direction, from_memory, to_memory;
     CUpti_ActivityUnifiedMemoryCounterKind counter;
 };

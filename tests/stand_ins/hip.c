@@ -252,6 +252,7 @@ int hipLaunchKernelExC(const struct configuration *how, const void *kernel, void
 int hipDrvLaunchKernelEx(const struct configuration *how, const void *kernel, void **arguments, void **extra)
 { ENTER_AS(__func__, 0, sizeof *how / 8, W(how), W(kernel), W(arguments), W(extra)); return launch(&call, kernel, how->block, how->stream); }
 int hipProfilerStart(void) { ENTER(NONE, 0); return leave(&call, NOT_SUPPORTED); }
+int hipStreamCreate(void **stream) { static char streams[16]; static size_t count; ENTER(0, W(stream)); *stream = &streams[count++]; return leave(&call, 0); }
 int hipEventRecord(void *event, void *stream) { ENTER(NONE, W(event), W(stream)); return leave(&call, 0); }
 int hipEventSynchronize(void *event) { ENTER(NONE, W(event)); return synchronize(&call); }
 int hipStreamSynchronize(void *stream) { ENTER(NONE, W(stream)); return synchronize(&call); }
@@ -260,6 +261,7 @@ int hipDeviceSynchronize(void) { ENTER(NONE, 0); return synchronize(&call); }
 
 int hipStreamBeginCapture(void *stream, int mode) { ENTER(NONE, W(stream), (unsigned)mode); graph = (struct graph){.stream = stream}; return leave(&call, 0); }
 int hipStreamEndCapture(void *stream, void **made) { ENTER(1, W(stream), W(made)); graph.stream = NULL; *made = &graph; return leave(&call, 0); }
+int hipGraphDestroy(void *made) { ENTER(NONE, W(made)); return leave(&call, 0); }
 int hipGraphInstantiate(void **made, void *from, void **node, char *log, size_t size) { ENTER(0, W(made), W(from), W(node), W(log), size); *made = graph.kernels; return leave(&call, 0); }
 // clang-format on
 

@@ -132,16 +132,6 @@ CALL(ncclSend, SEND, words[1], call->d, call->e, call->f)
 CALL(ncclRecv, RECEIVE, words[1], call->d, call->e, call->f)
 // clang-format on
 
-HOOK_EVERY_COPY(ncclGroupStart, IN_NCCL, ALWAYS_REPORTS)
-{
-    struct open_group *group = group_for_call();
-    if (!group)
-        return hook_call_original(call);
-    group->depth++;
-    struct span span = slice_begin(call, NULL);
-    return slice_end(span, call_inside(call));
-}
-
 static long end_group(const struct hook_call *call, bool launches)
 {
     struct open_group *group = group_for_call();
@@ -158,6 +148,18 @@ static long end_group(const struct hook_call *call, bool launches)
 HOOK_EVERY_COPY(ncclGroupEnd, IN_NCCL, ALWAYS_REPORTS)
 {
     return end_group(call, true);
+}
+
+HOOK_EVERY_COPY(ncclGroupStart, IN_NCCL, ALWAYS_REPORTS)
+{
+    struct open_group *group = group_for_call();
+    if (!group)
+        return hook_call_original(call);
+    // A group whose end cannot be hooked would collect calls for ever.
+    const struct hook *end = hook_in_same_copy(call->copy, &hook_ncclGroupEnd);
+    group->depth += end && (uintptr_t)end->original != end->address;
+    struct span span = slice_begin(call, NULL);
+    return slice_end(span, call_inside(call));
 }
 
 HOOK_EVERY_COPY(ncclGroupSimulateEnd, IN_NCCL)

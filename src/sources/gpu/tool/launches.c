@@ -1,6 +1,7 @@
 #include "sources/gpu/tool/launches.h"
 
 #include "sources/gpu/tool/streams.h"
+#include "sources/nccl/tool_api.h"
 
 // Only the pages that are used cost memory.
 #define CORRELATION_SLOTS (UINT64_C(1) << 18)
@@ -63,12 +64,23 @@ static struct pending_launch *settle(uint64_t correlation, bool may_be_due)
     return is_known ? slot->outer : NULL;
 }
 
+static void report(struct source_operation operation, const struct pending_launch *pending,
+                   uint64_t start_ns, const struct few_arguments *arguments)
+{
+    struct argument_list all;
+    all.count = arguments->count;
+    __builtin_memcpy(all.items, arguments->items, all.count * sizeof *all.items);
+    all.count += kymo_nccl_describe(pending ? LOAD(pending->purpose) : 0, &operation,
+                                    all.items + all.count, NCCL_ARGUMENTS);
+    operation_report(operation, pending ? &pending->launch : NULL, start_ns, ARGUMENTS(&all));
+}
+
 void stream_report(struct source_operation operation, uint64_t correlation, uint64_t start_ns,
                    struct few_arguments *arguments)
 {
     struct pending_launch *pending = settle(correlation, operation.kind == OPERATION_KERNEL);
     if (!pending) {
-        operation_report(operation, NULL, start_ns, ARGUMENTS(arguments));
+        report(operation, NULL, start_ns, arguments);
         return;
     }
     uint64_t dependency = EXCHANGE(pending->dependency, 0);
@@ -79,12 +91,15 @@ void stream_report(struct source_operation operation, uint64_t correlation, uint
         ((pending->from_is_pageable && text_equal(operation.name, COPY_TO_DEVICE)) ||
          (pending->to_is_pageable && text_equal(operation.name, COPY_TO_HOST))))
         operation.flags |= OPERATION_PAGEABLE;
-    operation_report(operation, &pending->launch, start_ns, ARGUMENTS(arguments));
+    report(operation, pending, start_ns, arguments);
 }
 
 void stream_report_untimed(uint64_t correlation)
 {
-    const struct pending_launch *pending = settle(correlation, true);
+    struct pending_launch *pending = settle(correlation, true);
+    // With one missing, a graph's kernels can no longer be told by their order.
+    if (pending)
+        STORE(pending->purpose, 0);
     if (!pending || pending->launch.id)
         kymo_source_lose(FAILURE_DEVICE_UNTIMED, 1);
 }

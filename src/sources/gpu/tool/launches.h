@@ -4,6 +4,7 @@
 
 struct pending_launch {
     uint64_t correlation, dependency;
+    uint64_t purpose; // see sources/nccl/tool_api.h
     struct launch launch;
     unsigned flags;                        // enum operation_flags
     bool from_is_pageable, to_is_pageable; // if that end of a copy turns out to be on the host

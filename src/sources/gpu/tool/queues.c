@@ -33,9 +33,11 @@ static struct {
     uint64_t event, id;
 } events[EVENT_SLOTS];
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares the name
 #define EACH_QUEUE(name)                                                                           \
     for (struct queue **place_ = queues, *name; place_ < queues + queue_count && (name = *place_); \
          place_++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static void unlock(void)
 {
@@ -210,16 +212,16 @@ void queue_begin_capture(uint64_t key)
     spinlock_release(&spinlock);
 }
 
-bool queue_capture(uint64_t key, unsigned kernels)
+uint64_t queue_capture(uint64_t key, unsigned kernels)
 {
     if (!LOAD(open_captures))
-        return false;
+        return 0;
     struct queue *queue = queue_claim(key);
-    bool is_captured = queue && queue->capture;
-    if (is_captured)
+    uint64_t capture = queue ? queue->capture : 0;
+    if (capture)
         queue->captured_kernels += kernels;
     spinlock_release(&spinlock);
-    return is_captured;
+    return capture;
 }
 
 uint64_t queue_end_capture(uint64_t key)

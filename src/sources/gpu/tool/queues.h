@@ -23,8 +23,8 @@ void context_take_work(uint64_t context, const char *api, struct argument_list *
 
 // While a queue is captured into a graph, its launches do not run. Others join it by its events.
 void queue_begin_capture(uint64_t queue);
-// Whether it is being captured. If so, the graph gets that many more kernels.
-bool queue_capture(uint64_t queue, unsigned kernels);
+// The number of the capture that it is in, or 0. The graph gets that many more kernels.
+uint64_t queue_capture(uint64_t queue, unsigned kernels);
 // Gives the number of kernels.
 uint64_t queue_end_capture(uint64_t queue);
 

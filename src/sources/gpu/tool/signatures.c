@@ -39,7 +39,8 @@ static const struct {
     {" hipGraphInstantiate cudaGraphInstantiate cuGraphInstantiate hipGraphInstantiateWithFlags cudaGraphInstantiateWithFlags cuGraphInstantiateWithFlags"
      " hipGraphInstantiateWithParams cudaGraphInstantiateWithParams cuGraphInstantiateWithParams ", {INSTANTIATES_GRAPH, {"r", "ograph"}}},
     {" hipGraphAddKernelNode cudaGraphAddKernelNode cuGraphAddKernelNode ", {ADDS_KERNEL, {"P", "ograph"}}},
-    {" hipGraphDestroy cudaGraphDestroy cuGraphDestroy ", {DESTROYS_GRAPH, {"ograph"}}},
+    {" hipGraphDestroy cudaGraphDestroy cuGraphDestroy hipGraphExecDestroy cudaGraphExecDestroy cuGraphExecDestroy ", {DESTROYS_GRAPH, {"ograph"}}},
+    {" hipGraphExecUpdate cudaGraphExecUpdate cuGraphExecUpdate ", {UPDATES_GRAPH, {"ograph", "f"}}},
     {" hipGraphDestroyNode cudaGraphDestroyNode cuGraphDestroyNode hipGraphNodeSetEnabled cudaGraphNodeSetEnabled cuGraphNodeSetEnabled ", {THINS_GRAPH}},
 
     {" hipMemcpy cudaMemcpy ", {BLOCKS, {COPY, "kkind"}}},

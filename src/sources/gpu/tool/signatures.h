@@ -24,7 +24,8 @@ enum call_effects {
     SETS_DEVICE = 1 << 18,
     STARTS_PROFILER = 1 << 19,
     STOPS_PROFILER = 1 << 20,
-    HIDES_STREAM = 1 << 21, // its work is on some stream of the device
+    HIDES_STREAM = 1 << 21,  // its work is on some stream of the device
+    UPDATES_GRAPH = 1 << 22, // an executable one, from the graph that is its source
 };
 
 // Each parameter is a letter and then its name, if it is to be shown:

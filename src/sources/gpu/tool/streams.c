@@ -5,6 +5,7 @@
 #include "sources/gpu/tool/memory.h"
 #include "sources/gpu/tool/queues.h"
 #include "sources/gpu/tool/signatures.h"
+#include "sources/nccl/tool_api.h"
 
 // A library calls the runtime, and that the driver: real calls nest three deep.
 #define MAX_DEPTH 8
@@ -116,12 +117,23 @@ static const struct device *current_device(struct thread_calls *own)
     return device;
 }
 
+static uint64_t purpose_of(const struct acting_call *call, uint64_t capture)
+{
+    if (HAS(call->effects, LAUNCHES_GRAPH))
+        return capture ? 0 : kymo_nccl_launch_graph(call->values.object);
+    return call->effects & LAUNCHES
+               ? kymo_nccl_launch(call->values.stream, HAS(call->effects, LAUNCHES_KERNEL), capture)
+               : 0;
+}
+
 static struct source_call begin_acting(struct thread_calls *own, const char *name,
                                        struct few_arguments *list, uint64_t correlation)
 {
     struct acting_call *call = &own->acting;
-    if (call->effects & LAUNCHES &&
-        queue_capture(queue_of(own), HAS(call->effects, LAUNCHES_KERNEL))) {
+    bool is_kernel = HAS(call->effects, LAUNCHES_KERNEL);
+    uint64_t capture = call->effects & LAUNCHES ? queue_capture(queue_of(own), is_kernel) : 0,
+             purpose = purpose_of(call, capture);
+    if (capture) {
         ADD(list, "captured", ARGUMENT_BOOL, true);
         call->effects = 0;
     }
@@ -141,6 +153,7 @@ static struct source_call begin_acting(struct thread_calls *own, const char *nam
     }
     struct pending_launch pending = {
         .correlation = correlation,
+        .purpose = purpose,
         .flags = HAS(call->effects, LAUNCHES_GRAPH) ? OPERATION_OF_GRAPH : 0};
     if (call->values.to || call->values.from)
         describe_copy(call, &pending);
@@ -234,6 +247,18 @@ static void follow_streams(struct thread_calls *own, unsigned effects, bool has_
         own->context = values->number;
 }
 
+static void follow_collectives(struct thread_calls *own, unsigned effects)
+{
+    const struct call_values *values = &own->acting.values;
+    uint64_t capture = own->acting.effects & ENDS_CAPTURE ? queue_capture(queue_of(own), 0) : 0;
+    if (effects & (ENDS_CAPTURE | INSTANTIATES_GRAPH) && values->result)
+        kymo_nccl_copy_graph(capture ? capture : values->object, *values->result);
+    if (effects & UPDATES_GRAPH)
+        kymo_nccl_copy_graph(values->from, values->object);
+    if (capture || effects & DESTROYS_GRAPH)
+        kymo_nccl_forget_graph(capture ? capture : values->object);
+}
+
 // A capture that has failed is over too.
 static void follow_graphs(struct thread_calls *own, unsigned effects)
 {
@@ -276,6 +301,7 @@ static unsigned end_call(struct thread_calls *own, const int *status)
         ADD(&list, "error", ARGUMENT_INT, *status);
     if (is_acting) {
         follow_streams(own, effects, status, &list);
+        follow_collectives(own, effects);
         follow_graphs(own, effects);
     }
     const struct device *device = effects & ALLOCATES ? current_device(own) : NULL;
