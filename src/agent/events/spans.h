@@ -64,9 +64,13 @@ static ALWAYS_INLINE uint64_t emit(struct thread *thread, enum record_kind kind,
 #define SLICE_BURST 20000
 
 // Slices get a quarter of the overhead cap. Samples, waits and the hooks themselves need the rest.
+#define CAPS_PER_SLICES_SHARE 4
+// The summary and the exports read each slice again, at three times the price of recording it.
+#define PRICES_WITH_RESULTS 4
+
 static ALWAYS_INLINE uint64_t slice_period_ticks(void)
 {
-    return 4 * agent.options.slice_price_ticks;
+    return agent.options.slice_price_ticks * PRICES_WITH_RESULTS * CAPS_PER_SLICES_SHARE;
 }
 
 // Whether the overhead cap leaves room for one more slice on this thread.

@@ -32,6 +32,7 @@ static ALWAYS_INLINE void tally_changed(struct wire_tally *tally)
 }
 
 // Follow it with a tally_add. While there is one thread, it saves the 5 ns of a locked instruction.
+// The recorder may then miss an addition of that very moment, until the next one or the end.
 static ALWAYS_INLINE void tally_count(struct wire_tally *tally, unsigned index, uint64_t amount)
 {
     if (agent.session->has_threads)
@@ -42,6 +43,6 @@ static ALWAYS_INLINE void tally_count(struct wire_tally *tally, unsigned index, 
 
 static ALWAYS_INLINE void tally_add(struct wire_tally *tally, unsigned index, uint64_t amount)
 {
-    FETCH_ADD(tally->values[index], amount);
+    tally_count(tally, index, amount);
     tally_changed(tally);
 }

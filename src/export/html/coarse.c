@@ -18,6 +18,9 @@
 // catalog takes as long as twenty events.
 #define EVENT_BUDGET (2 * 1000 * 1000)
 #define EVENTS_PER_ITEM 20
+// A short run gets less, since this counts against the overhead cap.
+#define LEAST_EVENT_BUDGET (400 * 1000)
+#define RUN_NS_PER_EVENT 10000
 
 struct grid {
     struct json_writer *json;
@@ -149,7 +152,7 @@ static uint64_t events_for_period(const struct capture *capture)
 // Causal runs come one after the other, and have no common time.
 static size_t count_periods(const struct profile *profile)
 {
-    uint64_t events = 1;
+    uint64_t events = 1, budget = LEAST_EVENT_BUDGET;
     size_t least = LEAST_PERIODS;
     VEC_EACH (capture, profile->run) {
         const struct catalog *catalog = &capture->catalog;
@@ -157,13 +160,16 @@ static size_t count_periods(const struct profile *profile)
             (fact_value(catalog, FACT_SUMMARY_ONLY) && !capture->epochs.count))
             return 0;
         least = capture->epochs.count ? least : 0;
+        budget = capture->epochs.count
+                     ? MAX(budget, (capture->end_ns - capture->start_ns) / RUN_NS_PER_EVENT)
+                     : EVENT_BUDGET;
         events += capture == profile->run.items && has_fine_epochs(capture)
                       ? 0
                       : events_for_period(capture);
         events += EVENTS_PER_ITEM * ((uint64_t)function_count(catalog) + track_count(catalog) +
                                      counter_count(catalog));
     }
-    return MAX(MIN(EVENT_BUDGET / events, MOST_PERIODS), least);
+    return MAX(MIN(MIN(budget, EVENT_BUDGET) / events, MOST_PERIODS), least);
 }
 
 // A period that ends with an epoch reads no events there.

@@ -1,34 +1,24 @@
 #include "sources/io/call.h"
 
-#include "sources/io/kernel_io.h"
-
 static arena_ref function_name(struct io_function *function)
 {
     return cached_name_get(&function->hook->cached_name, NAME_IO, function->name,
                            function->hook->address);
 }
 
-bool io_slice_begin(const struct io_call *call, const struct wire_tally *file,
-                    struct arguments *arguments)
+void io_function_prepare(struct io_function *function)
 {
-    struct io_function *function = call->function;
-    uint64_t ticks = call->time.end_ticks - call->time.start_ticks;
-    *has_made_io_call(call->thread) = true;
-    // A call that lasts as long as that is within the overhead cap by itself.
-    if (ticks < slice_period_ticks() && !slice_is_affordable(call->thread, call->time.end_ticks)) {
-        if (LOAD(function->generation) != agent.generation) {
-            function->unsliced = tally_for(TALLY_CALLS, function_name(function), 0);
-            STORE(function->generation, agent.generation);
-        }
-        tally_count(function->unsliced, CALLS_TIME, ticks);
-        tally_add(function->unsliced, CALLS_COUNT, 1);
-        return false;
-    }
+    function->unsliced = tally_for(TALLY_CALLS, function_name(function), 0);
+    STORE(function->generation, agent.generation);
+}
+
+void io_slice_open(const struct io_call *call, const struct wire_tally *file,
+                   struct arguments *arguments)
+{
     arguments->count = 0;
-    arguments_add(arguments, 0, ARGUMENT_TICKS, ticks);
+    arguments_add(arguments, 0, ARGUMENT_TICKS, call->time.end_ticks - call->time.start_ticks);
     if (file)
         ADD_ARGUMENT(arguments, ARG_PATH, ARGUMENT_NAME, file->key.name);
-    return true;
 }
 
 void io_slice_end(const struct io_call *call, struct arguments *arguments)

@@ -5,11 +5,13 @@
 
 #include "sources/io/channel_waits.h"
 #include "sources/io/charges.h"
+#include "sources/io/kernel_io.h"
 
 // One for each hook.
 struct io_function {
     struct hook *hook;
     const char *name; // without the 64, or the private prefix
+    unsigned traits;  // of a transfer
     struct wire_tally *unsliced;
     uint32_t generation;
 };
@@ -68,7 +70,27 @@ static ALWAYS_INLINE struct io_charge io_call_charge(const struct io_call *call,
                               .end_ticks = call->time.end_ticks};
 }
 
+void io_function_prepare(struct io_function *function);
+void io_slice_open(const struct io_call *call, const struct wire_tally *file,
+                   struct arguments *arguments);
+
 // If true, add the call's own arguments and then call io_slice_end. Otherwise it has been counted.
-bool io_slice_begin(const struct io_call *call, const struct wire_tally *file,
-                    struct arguments *arguments);
+static ALWAYS_INLINE bool io_slice_begin(const struct io_call *call, const struct wire_tally *file,
+                                         struct arguments *arguments)
+{
+    struct io_function *function = call->function;
+    uint64_t ticks = call->time.end_ticks - call->time.start_ticks;
+    *has_made_io_call(call->thread) = true;
+    // A call that lasts as long as that is within the overhead cap by itself.
+    if (ticks >= slice_period_ticks() || slice_is_affordable(call->thread, call->time.end_ticks)) {
+        io_slice_open(call, file, arguments);
+        return true;
+    }
+    if (UNLIKELY(LOAD(function->generation) != agent.generation))
+        io_function_prepare(function);
+    tally_count(function->unsliced, CALLS_TIME, ticks);
+    tally_add(function->unsliced, CALLS_COUNT, 1);
+    return false;
+}
+
 void io_slice_end(const struct io_call *call, struct arguments *arguments);

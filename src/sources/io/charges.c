@@ -4,7 +4,7 @@
 
 // Keeps a file's two costliest call sites, as Misra and Gries find frequent items: any other site's
 // time is taken off the cheaper one, which is replaced when it reaches zero.
-static void note_site(uint64_t *sites, uint64_t *times, uint64_t site, uint64_t ticks)
+static ALWAYS_INLINE void note_site(uint64_t *sites, uint64_t *times, uint64_t site, uint64_t ticks)
 {
     unsigned slot = sites[0] == site ? 0 : sites[1] == site ? 1 : times[1] < times[0];
     if (sites[slot] == site) {

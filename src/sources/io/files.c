@@ -99,7 +99,7 @@ static uint64_t *last_candidate(const struct thread *thread)
     return &paths_of_if_made(thread)->candidate;
 }
 
-static struct descriptor *descriptor_slot(int fd, bool makes)
+static ALWAYS_INLINE struct descriptor *descriptor_slot(int fd, bool makes)
 {
     if ((unsigned)fd / PAGE_DESCRIPTORS >= DESCRIPTOR_PAGES)
         return NULL;

@@ -32,13 +32,16 @@ static ALWAYS_INLINE struct channel_use use_of(struct descriptor *descriptor, in
         .channel = descriptor ? &descriptor->channel : NULL, .fd = fd, .writes = writes};
 }
 
-static NOINLINE long transfer(const long *words, struct io_function *function, unsigned traits,
-                              uint64_t caller)
+// The hook comes here by a tail jump, so the caller is the program's. That also saves a return,
+// which the processor mispredicts after a system call.
+static NOINLINE long transfer(long a, long b, long c, long d, long e, struct io_function *function)
 {
-    int fd = (int)words[0];
+    const long words[] = {a, b, c, d, e, 0};
+    unsigned traits = function->traits;
+    int fd = (int)a;
     struct thread *thread = agent.options.io ? io_thread() : NULL;
     struct descriptor *descriptor = thread ? descriptor_find(thread, fd) : NULL;
-    struct io_call call = {.function = function, .caller = caller};
+    struct io_call call = {.function = function, .caller = CALLER};
     struct channel_use use = use_of(descriptor, fd, traits & WRITES);
     io_call_transfer(&call, thread, words, &use, 1);
     uint64_t bytes = (uint64_t)MAX(call.result, 0);
@@ -68,12 +71,13 @@ static NOINLINE long transfer(const long *words, struct io_function *function, u
 }
 
 // Without I/O being recorded, these still charge the time that they sleep.
-#define TRANSFER(function, shown_name, traits)                                            \
-    HOOK(long, function, WORDS, IN_LIBC, .reports = &agent.options.io,                    \
-         .waits_for = WAITS_FOR_DESCRIPTOR)                                               \
-    {                                                                                     \
-        static struct io_function own = {.hook = &hook_##function, .name = (shown_name)}; \
-        return transfer((const long[]){a, b, c, d, e, f}, &own, traits, CALLER);          \
+#define TRANSFER(function, shown_name, its_traits)                                   \
+    HOOK(long, function, (long a, long b, long c, long d, long e), IN_LIBC,          \
+         .reports = &agent.options.io, .waits_for = WAITS_FOR_DESCRIPTOR)            \
+    {                                                                                \
+        static struct io_function own = {                                            \
+            .hook = &hook_##function, .name = (shown_name), .traits = (its_traits)}; \
+        return transfer(a, b, c, d, e, &own);                                        \
     }
 
 // Where the call was given an offset, it has moved that on instead of the position.
