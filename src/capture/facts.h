@@ -14,6 +14,7 @@
 #define FACT_STARTING_NS "starting_ns" // what the agent took to start in all processes
 #define FACT_OWN_CODE_NS "own_code_ns" // in hooks and probes, by samples
 #define FACT_RESULTS_NS "results_ns"   // what the summary and the exports are expected to take
+#define FACT_MEASURED_RESULTS_NS "measured_results_ns" // what they took, for the whole run
 #define FACT_SAMPLING_HZ "sampling_hz"
 #define FACT_FUNCTIONS_FOUND "functions_found"
 #define FACT_FUNCTIONS_PATCHED "functions_patched"

@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -123,6 +124,13 @@ static void capture_begin(struct capture *capture, const char *path, int fd, boo
     catalog_init(&capture->catalog);
 }
 
+#define RESULTS_ATTRIBUTE "user.kymo.results_ns"
+
+void capture_store_results_cost(const struct capture *capture, uint64_t cpu_ns)
+{
+    fsetxattr(capture->fd, RESULTS_ATTRIBUTE, &cpu_ns, sizeof cpu_ns, 0);
+}
+
 struct error *capture_open(struct capture *capture, const char *path)
 {
     capture_begin(capture, path, -1, true);
@@ -130,7 +138,11 @@ struct error *capture_open(struct capture *capture, const char *path)
         return error_errno("cannot open %s", path);
     capture->being_recorded = flock(capture->fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
     flock(capture->fd, LOCK_UN);
-    return read_capture(capture, 0, 0);
+    TRY(read_capture(capture, 0, 0));
+    uint64_t cpu_ns;
+    if (fgetxattr(capture->fd, RESULTS_ATTRIBUTE, &cpu_ns, sizeof cpu_ns) == sizeof cpu_ns)
+        fact_set(&capture->catalog, FACT_MEASURED_RESULTS_NS, cpu_ns);
+    return NULL;
 }
 
 void capture_close(struct capture *capture)

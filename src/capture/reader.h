@@ -49,6 +49,10 @@ static inline uint64_t capture_offset(const struct capture *capture, uint64_t of
 // Reads the catalog and the index. What is damaged or missing at the end becomes a note in it.
 MUST_USE struct error *capture_open(struct capture *capture, const char *path);
 void capture_close(struct capture *capture);
+// The capture is complete before its summary and exports are made, so their CPU time is kept in an
+// extended attribute, if the file system has those. It is FACT_MEASURED_RESULTS_NS when next
+// opened.
+void capture_store_results_cost(const struct capture *capture, uint64_t cpu_ns);
 
 // Adds to the chunks that are known to be damaged, which are the keys of `offsets`. Thread-safe.
 void capture_report_damage(const struct capture *capture, const struct map *offsets);

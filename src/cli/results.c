@@ -5,6 +5,7 @@
 #include "analysis/views/views.h"
 #include "analysis/waits/clocks.h"
 #include "analysis/waits/mpi.h"
+#include "bare/sys.h"
 #include "base/parallel.h"
 #include "cli/commands.h"
 #include "cli/percent_done.h"
@@ -150,6 +151,7 @@ static void run_tasks(struct result_writer *writer, size_t count)
 static void write_results(UNUSED void *context, const struct settings *settings, const char *folder,
                           bool with_summary)
 {
+    uint64_t start_ns = sys_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     exporter_vec list = {0};
     SCOPED(run_close) capture_vec captures = {0};
     if (report_failure(run_open(&captures, folder)))
@@ -176,6 +178,9 @@ static void write_results(UNUSED void *context, const struct settings *settings,
         free(result->path);
         free(result->remark);
     }
+    if (with_summary || list.count)
+        capture_store_results_cost(captures.items,
+                                   sys_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns);
     VEC_FREE(writer.results);
     VEC_FREE(list);
 }

@@ -200,18 +200,15 @@ static struct profile_part *sum_parts(struct profile *profile, profile_consumer 
     return parts;
 }
 
-struct error *profile_load(struct profile *profile, const struct run *run,
-                           const struct settings *settings)
-{
-    return profile_load_with(profile, run, settings, NULL);
-}
-
-struct error *profile_load_with(struct profile *profile, const struct run *run,
-                                const struct settings *settings, profile_consumer *also)
+static struct error *load(struct profile *profile, const struct run *run,
+                          const struct settings *settings, profile_consumer *also,
+                          bool with_tallies)
 {
     *profile =
         (struct profile){.settings = settings, .run = *run, .cache = NEW(struct profile_cache)};
     TRY(filters_make(&profile->filters, run, settings));
+    for (size_t i = 0; i < run->count; i++)
+        profile->filters[i].narrows_tallies &= with_tallies;
     struct profile_part *parts = sum_parts(profile, also);
     struct loading work = {.settings = settings};
     VEC_PUSH(work.functions, {.name = "", .bare_name = "", .module = ""});
@@ -229,6 +226,24 @@ struct error *profile_load_with(struct profile *profile, const struct run *run,
     VEC_EACH (function, profile->functions)
         profile->has_mpi |= function_is_mpi(function);
     return NULL;
+}
+
+struct error *profile_load(struct profile *profile, const struct run *run,
+                           const struct settings *settings)
+{
+    return load(profile, run, settings, NULL, true);
+}
+
+struct error *profile_load_with(struct profile *profile, const struct run *run,
+                                const struct settings *settings, profile_consumer *also)
+{
+    return load(profile, run, settings, also, true);
+}
+
+struct error *profile_load_stacks(struct profile *profile, const struct run *run,
+                                  const struct settings *settings)
+{
+    return load(profile, run, settings, NULL, false);
 }
 
 void profile_free(struct profile *profile)

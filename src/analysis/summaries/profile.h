@@ -79,6 +79,9 @@ MUST_USE struct error *profile_load(struct profile *profile, const struct run *r
 typedef struct pass_consumer profile_consumer(const struct profile *profile);
 MUST_USE struct error *profile_load_with(struct profile *profile, const struct run *run,
                                          const struct settings *settings, profile_consumer *also);
+// For stacks and lines alone. Tallies and files stay those of the whole run, which is much quicker.
+MUST_USE struct error *profile_load_stacks(struct profile *profile, const struct run *run,
+                                           const struct settings *settings);
 void profile_free(struct profile *profile);
 
 // NULL until it has been kept. `release` frees it with the profile. One thread at a time uses

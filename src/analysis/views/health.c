@@ -240,13 +240,14 @@ static void put_costs(const struct profile *profile, struct table *table)
         probes_ns += event_ns * (double)fact_value(part->catalog, FACT_PROBE_EVENTS);
         call_ns = MAX(call_ns, 2 * event_ns);
     }
-    uint64_t recorder_ns = profile_fact(profile, FACT_RECORDER_CPU_NS);
+    uint64_t recorder_ns = profile_fact(profile, FACT_RECORDER_CPU_NS),
+             results_ns = profile_fact(profile, FACT_MEASURED_RESULTS_NS);
+    results_ns = results_ns ? results_ns : profile_fact(profile, FACT_RESULTS_NS);
     // Samples show hooks and probes alike, but there may be none.
     double inside_ns = MAX(probes_ns, (double)profile_fact(profile, FACT_OWN_CODE_NS)) +
                        (double)profile_fact(profile, FACT_SAMPLING_NS) +
                        WHOLE_START_FACTOR * (double)profile_fact(profile, FACT_STARTING_NS),
-           outside_ns = (double)(recorder_ns + profile_fact(profile, FACT_RESULTS_NS)),
-           cpu_ns = (double)whole_cpu_ns(profile);
+           outside_ns = (double)(recorder_ns + results_ns), cpu_ns = (double)whole_cpu_ns(profile);
     double own_ns = MAX(MAX(cpu_ns - inside_ns, cpu_ns / 50), 1);
     put(table, "overhead_pct",
         (struct cell){.type = cpu_ns > 0 ? VALUE_PERCENT : VALUE_NONE,

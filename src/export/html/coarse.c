@@ -195,7 +195,7 @@ static void write_periods(const struct grid *grid, const struct profile *whole, 
         if (settings.to <= settings.from)
             continue;
         SCOPED(profile_free) struct profile profile = {0};
-        struct error *error = profile_load(&profile, &whole->run, &settings);
+        struct error *error = profile_load_stacks(&profile, &whole->run, &settings);
         error_free(error);
         if (error)
             return;

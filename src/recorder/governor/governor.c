@@ -17,7 +17,7 @@
 // Events that cost this many times what they earn meanwhile are a new phase of the program.
 #define NEW_PHASE_FACTOR 8
 // Any other event, with its arguments, from the program to the exported trace.
-#define OTHER_EVENT_NS 300
+#define OTHER_EVENT_NS 800
 // Demoting stops at this share of what probes may cost, which leaves room for repaying the debt.
 #define TARGET_SHARE 0.5
 // With fewer hits, a function's rate is not known.
@@ -26,7 +26,11 @@
 #define SLOW_PATH_COST 2
 // Reading an event back at the end of the run, in units of a probe's cost.
 #define SUMMARY_COST 1.5
-#define EXPORT_COST 4.5
+#define EXPORT_COST 9
+// And each function, stack, tally and file of the catalog, in the web report's tables.
+#define ITEM_NS 7000
+// What any run costs: the recorder's start, names, and the results' fixed part.
+#define FIXED_NS (60 * NS_PER_MS)
 // They read only so much of a long run, and take about this long for it.
 #define MOST_RESULTS_NS (3.0 * NS_PER_S)
 
@@ -178,8 +182,11 @@ void governor_store_costs(const struct governor *governor)
     struct sink *out = governor->out;
     double afterwards = cost_afterwards(out->settings),
            other_events = (double)excess(out->writer.events, governor->probe_events),
+           items = (double)function_count(out->catalog) + stack_count(out->catalog) +
+                   tally_count(out->catalog) + file_count(out->catalog),
            events_ns = (double)governor->probe_events * probe_cost_ns(governor) * afterwards +
-                       other_events * OTHER_EVENT_NS * afterwards / (SUMMARY_COST + EXPORT_COST);
+                       (other_events * OTHER_EVENT_NS + items * ITEM_NS) * afterwards /
+                           (SUMMARY_COST + EXPORT_COST);
     fact_set(out->catalog, FACT_PROBE_EVENTS, governor->probe_events);
     fact_set(out->catalog, FACT_RECORDER_CPU_NS, sys_clock_ns(CLOCK_PROCESS_CPUTIME_ID));
     fact_set(out->catalog, FACT_RESULTS_NS, (uint64_t)fmin(events_ns, MOST_RESULTS_NS));
@@ -203,8 +210,10 @@ void governor_check(struct governor *governor, struct process *process)
            events = (double)budget->events;
     // At least a tenth counts as work, in case the cost of a probe is overestimated.
     double own_ns = fmax(used_ns - events * probe_ns, used_ns / 10);
-    if (!budget->cpu_ns)
+    if (!budget->cpu_ns) {
         budget->credit_ns = FIRST_CREDIT_NS;
+        budget->other_ns += FIXED_NS;
+    }
     budget->cpu_ns = cpu_ns;
     budget->events = 0;
     budget->window_ns += own_ns;
