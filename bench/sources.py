@@ -112,7 +112,7 @@ def dataloader(rounds: int) -> None:
         return float(run(command).stdout.split()[-2])
 
     for side in (224, 32):
-        command = ["/usr/bin/python3", ROOT / "examples/dataloader/train.py", "--fixed", f"--side={side}"]
+        command = ["/usr/bin/python3", ROOT / "examples/train.py", "--fixed", f"--side={side}"]
         run(command)
         contenders: dict[str, Callable[[], float]] = {
             "alone": partial(epoch_s, [*command]),

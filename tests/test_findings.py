@@ -158,7 +158,7 @@ def test_device_rules(kymo, opencl, way, kind):
 @pytest.mark.alone
 @pytest.mark.parametrize(
     ("source", "kind", "function"),
-    [("lock/histogram.c", "contended_lock", "count_key"), ("tiny-writes/rot13.c", "tiny_writes", "save")],
+    [("histogram.c", "contended_lock", "count_key"), ("rot13.c", "tiny_writes", "save")],
 )
 def test_c_examples(kymo, build, source, kind, function):
     program = build(EXAMPLES / source)
@@ -171,7 +171,7 @@ def test_c_examples(kymo, build, source, kind, function):
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
 def test_lammps_example(mpi):
     need("lmp")
-    command = ["lmp", "-in", EXAMPLES / "lammps/in.uneven", "-log", "none"]
+    command = ["lmp", "-in", EXAMPLES / "in.uneven", "-log", "none"]
     finding = top_three(mpi.record(*command)).named("late_rank", "kind")
     assert finding["subject"] == "rank 0"
     assert "PairLJCut::compute" in finding["function"]
@@ -182,7 +182,7 @@ def test_lammps_example(mpi):
 @pytest.mark.alone
 def test_dataloader_example(kymo):
     need("/usr/lib/python3/dist-packages/torch")
-    command = ["/usr/bin/python3", EXAMPLES / "dataloader/train.py", "--side", "64"]
+    command = ["/usr/bin/python3", EXAMPLES / "train.py", "--side", "64"]
     assert "file_reread" not in alarms(kymo.record(*command, "--fixed", flags=["--python"]))
     finding = top_three(kymo.record(*command, flags=["--python"])).named("file_reread", "kind")
     assert finding["subject"].endswith("/index.json")

@@ -17,7 +17,7 @@ def write_numbers(path, count):
 @pytest.mark.parametrize("mpi", ["openmpi"], indirect=True)
 def test_lammps_with_one_of_four_ranks_overloaded(kymo, mpi):
     need("lmp")
-    script = (ROOT / "examples/lammps/in.uneven").read_text()
+    script = (ROOT / "examples/in.uneven").read_text()
     script = script.replace("processors 2", "processors 4").replace("${cut}", "0.11 0.22 0.89")
     (kymo.folder / "in.four").write_text(script)
     finding = mpi.record("lmp", "-in", kymo.folder / "in.four", "-log", "none", count=4).view("findings")[0]

@@ -1,0 +1,6 @@
+# Builds the programs of docs/guide.md. Those that use MPI need mpicc.
+CFLAGS = -O2 -g -pthread -I../include
+LDLIBS = -lm
+
+all: gravity heat histogram relax rot13
+gravity relax: CC = mpicc
