@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { BODIES = 4000, STEPS = 20 };
+enum { BODIES = 4000, STEPS = 12 };
 
 static double position[BODIES], force[BODIES];
 

@@ -99,6 +99,8 @@ def test_totals_survive_sigkill(kymo, build):
 def test_what_hooks_cannot_see_shows_as_a_gap(kymo, build):
     run = kymo.record(build("files.c"), "raw")
     assert run.view("files").named("(not through libc)", "path")["written_bytes"] == 128 * 64 * KIB
+    tables = re.findall(r"(?s)\nI/O by .*?\n\n", run.result.stderr + "\n")
+    assert not [table for table in tables if "/" not in table.removeprefix("\nI/O")], "that row alone says nothing"
     assert kymo.record(build("files.c"), "patterns").health()["unseen_written_bytes"] == 0
 
 

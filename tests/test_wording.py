@@ -1,7 +1,9 @@
-"""Reports say nothing about what was not measured."""
+"""Reports say nothing about what was not measured, and hints do not mislead."""
 
 import json
 
+import pytest
+from harness import assert_refused
 from timeline import MS, S, Timeline
 
 
@@ -35,3 +37,31 @@ def test_a_late_rank_without_samples(generate):
     (finding,) = [row for row in generate(timeline).view("findings") if row["kind"] == "late_rank"]
     assert "each waited 1.00 s" in str(finding)
     assert "It spent" not in str(finding)
+
+
+@pytest.mark.parametrize(
+    ("command", "hint"),
+    [
+        ("reprot", "did you mean report?"),
+        ("frob", "kymo --help lists them"),
+        ("view --hlep", "did you mean --help?"),
+        ("view --bogus", "--help lists them"),
+        ("run --verbose -- true", "--help lists them"),
+        ("run --instrumnet -- true", "did you mean --instrument?"),
+        ("run --view tree -- true", "--view is an option of another command"),
+        ("status -x", "--help lists them"),
+        ("report RUN --view function", "did you mean functions?"),
+        ("report RUN --view memory", "kymo report --help lists them"),
+        ("report RUN --view functions --sort total", "did you mean total_ns?"),
+        ("report RUN --view functions --sort speed", "--format csv"),
+        ("export RUN --format chrome -o out", "kymo export --help lists them"),
+    ],
+)
+def test_a_name_is_suggested_only_if_it_is_near(kymo, generate, command, hint):
+    result = kymo(*command.replace("RUN", str(short_run(generate).folder)).split())
+    assert_refused(result, 2, hint)
+    assert ("did you mean" in result.stderr) == ("did you mean" in hint)
+
+
+def test_help_before_a_command(kymo):
+    assert kymo("help", "diff").stdout == kymo("diff", "--help").stdout

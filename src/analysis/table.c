@@ -106,8 +106,7 @@ struct error *table_sort_by(struct table *table, const char *column_name)
         struct nearest nearest = {.typed = column_name};
         VEC_EACH (column, table->columns)
             nearest_consider(&nearest, column->name);
-        return error_usage("this view has no column %s; did you mean %s?", column_name,
-                           nearest.name);
+        return error_unknown("column", &nearest, "the first line of --format csv has this view's");
     }
     if (table->rows.count)
         qsort_r(table->rows.items, table->rows.count, sizeof *table->rows.items, cell_order,

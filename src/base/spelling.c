@@ -8,6 +8,8 @@
 #define COMMON_PREFIX_SIZE 10
 // So that a name with one wrong character still wins.
 #define PARTIAL_MATCH_EDITS 2
+// Two swapped letters and a missing one.
+#define LIKELY_TYPO_EDITS 3
 
 size_t edit_distance(const char *a, const char *b)
 {
@@ -41,4 +43,18 @@ void nearest_consider(struct nearest *nearest, const char *candidate)
         nearest->name = candidate;
         nearest->edits = edits;
     }
+}
+
+bool nearest_is_likely(const struct nearest *nearest)
+{
+    return nearest->name && nearest->edits <= LIKELY_TYPO_EDITS &&
+           2 * nearest->edits <= strlen(nearest->typed);
+}
+
+struct error *error_unknown(const char *kind, const struct nearest *nearest, const char *elsewhere)
+{
+    return nearest_is_likely(nearest)
+               ? error_usage("unknown %s %.60s; did you mean %s?", kind, nearest->typed,
+                             nearest->name)
+               : error_usage("unknown %s %.60s; %s", kind, nearest->typed, elsewhere);
 }

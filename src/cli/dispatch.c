@@ -89,6 +89,8 @@ static struct error *run_command(const struct command *command, char **arguments
 struct error *cli_dispatch(char **arguments, int *status)
 {
     const char *word = *arguments;
+    if (word && strcmp(word, "help") == 0 && arguments[1])
+        return cli_dispatch((char *[]){arguments[1], "--help", NULL}, status);
     if (!word || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 ||
         strcmp(word, "help") == 0) {
         print_overview(word ? stdout : stderr);
@@ -112,5 +114,6 @@ struct error *cli_dispatch(char **arguments, int *status)
     }
     nearest_consider(&nearest, "--version");
     nearest_consider(&nearest, "--help");
-    return error_usage("unknown command %s; did you mean %s?", word, nearest.name);
+    return error_unknown("command", &nearest,
+                         "kymo --help lists them. To profile a program: kymo run -- PROGRAM");
 }

@@ -33,7 +33,7 @@ struct error *exporter_find(const char *name, const struct exporter **exporter)
             return NULL;
         nearest_consider(&nearest, (*exporter)->name);
     }
-    return error_usage("unknown export format %s; did you mean %s?", name, nearest.name);
+    return error_unknown("export format", &nearest, "kymo export --help lists them");
 }
 
 bool exporter_shows_all_views(const struct exporter *exporter)

@@ -9,8 +9,7 @@
 
 // Variables and config files hold the settings of these commands.
 #define CONFIGURABLE_SCOPES (FOR_RECORDING | FOR_REWRITING | FOR_EXPERIMENTING)
-// Two swapped letters and a missing one. A name further off is taken for another tool's.
-#define LIKELY_TYPO_EDITS 3
+#define WHERE_SETTINGS_ARE "kymo avail lists them"
 
 static bool is_configurable(const struct setting *setting)
 {
@@ -50,6 +49,17 @@ static const struct setting *short_flag_find(const char *word, unsigned scope, c
     return NULL;
 }
 
+static struct error *refuse_flag(const char *flag, struct nearest *nearest)
+{
+    struct nearest elsewhere;
+    if (setting_find(nearest->typed, ~0U, false, &elsewhere))
+        return error_usage("%s is an option of another command; --help lists this one's", flag);
+    nearest_consider(nearest, "help");
+    return nearest_is_likely(nearest)
+               ? error_usage("unknown option %s; did you mean --%s?", flag, nearest->name)
+               : error_usage("unknown option %s; --help lists them", flag);
+}
+
 static struct error *load_flag(struct settings *settings, unsigned scope, char ***next)
 {
     const char *word = *(*next)++, *equals = strchr(word, '=');
@@ -65,9 +75,7 @@ static struct error *load_flag(struct settings *settings, unsigned scope, char *
         (setting = setting_find(name, FOR_RECORDING, false, &nearest)) && !(setting->scope & scope))
         return error_usage("%s does not apply to a process that is already running", flag);
     if (!setting && !(setting = setting_find(name, scope, false, &nearest)))
-        return nearest.name
-                   ? error_usage("unknown option %s; did you mean --%s?", flag, nearest.name)
-                   : error_usage("unknown option %s", flag);
+        return refuse_flag(flag, &nearest);
 
     if (!value && setting->type == SETTING_SWITCH)
         value = "true";
@@ -129,13 +137,15 @@ struct error *settings_load_variables(struct settings *settings, char *const *en
         const struct setting *setting = setting_find(name, CONFIGURABLE_SCOPES, true, &nearest);
         if (setting) {
             TRY(error_wrap(setting_assign(settings, setting, equals + 1), "%s", variable));
-        } else if (unknown &&
-                   (nearest.edits > LIKELY_TYPO_EDITS || 2 * nearest.edits > strlen(name))) {
+        } else if (unknown && !nearest_is_likely(&nearest)) {
+            // It may be another tool's.
             VEC_PUSH(*unknown, text_copy(variable));
         } else {
+            struct nearest unused;
             SCOPED_MEMORY char *meant =
-                setting_variable(setting_find(nearest.name, CONFIGURABLE_SCOPES, true, &nearest));
-            return error_usage("unknown setting %s; did you mean %s?", variable, meant);
+                setting_variable(setting_find(nearest.name, CONFIGURABLE_SCOPES, true, &unused));
+            nearest = (struct nearest){.typed = variable, .name = meant, .edits = nearest.edits};
+            return error_unknown("setting", &nearest, WHERE_SETTINGS_ARE);
         }
     }
     return NULL;
@@ -155,8 +165,10 @@ static struct error *load_line(struct settings *settings, char *line, bool overr
     SCOPED_MEMORY char *name = plain_name(text_trimmed(line));
     struct nearest nearest;
     const struct setting *setting = setting_find(name, CONFIGURABLE_SCOPES, true, &nearest);
-    if (!setting)
-        return error_usage("unknown setting %.60s; did you mean %s?", line, nearest.name);
+    if (!setting) {
+        nearest.typed = line;
+        return error_unknown("setting", &nearest, WHERE_SETTINGS_ARE);
+    }
     unsigned source = settings->set_by[setting - setting_table];
     if (!overrides && source && source != settings->source)
         return NULL;

@@ -17,7 +17,7 @@ struct error *view_find(const char *name, const struct view **view)
             return NULL;
         nearest_consider(&nearest, (*view)->name);
     }
-    return error_usage("unknown view %s; did you mean %s?", name, nearest.name);
+    return error_unknown("view", &nearest, "kymo report --help lists them");
 }
 
 bool view_needs_aligned_clocks(const struct view *view)

@@ -153,12 +153,18 @@ static void print_metrics(const struct summary *summary)
 }
 
 // Of I/O that went past libc only the bytes are known. Cached files move about one in a nanosecond.
-static void rank_untimed_rows(struct table *table)
+// Such a row says nothing by itself, so this returns whether any other is notable.
+static bool rank_untimed_rows(struct table *table, double notable_ns)
 {
-    VEC_EACH (row, table->rows)
+    bool any_timed = false;
+    VEC_EACH (row, table->rows) {
         if (cell_named(table, row, "total_ns")->type == VALUE_NONE)
             row->rank = (double)(number_named(table, row, "read_bytes") +
                                  number_named(table, row, "written_bytes"));
+        else
+            any_timed |= row->rank >= notable_ns;
+    }
+    return any_timed;
 }
 
 // Many small files count by their folder.
@@ -171,12 +177,14 @@ static void print_files(const struct summary *summary, double notable_ns)
     SCOPED(table_free) struct table files = {0}, folders = {0};
     view_files(&profile, &files);
     view_folders(&profile, &folders);
-    rank_untimed_rows(&files);
-    rank_untimed_rows(&folders);
+    bool any_file = rank_untimed_rows(&files, notable_ns),
+         any_folder = rank_untimed_rows(&folders, notable_ns);
     SCOPED_BUFFER(title);
     bool by_folder = false;
     VEC_EACH (row, folders.rows)
         by_folder |= number_named(&folders, row, "files") > OTHER_ROWS && row->rank >= notable_ns;
+    if (!(by_folder ? any_folder : any_file))
+        return;
     print_excerpt(
         summary, tally_title(&title, summary, by_folder ? "I/O by folder" : "I/O by file"),
         by_folder ? &folders : &files, NULL, notable_ns, OTHER_ROWS,

@@ -102,9 +102,11 @@ static struct error *encode(const char *name, struct counter_choice *choice)
     }
     return encode_by_pfm(name, choice)
                ? NULL
-               : error_usage("unknown counter %s%s; did you mean %s? (kymo avail --list-counters "
-                             "lists them)",
-                             name, pfm.encode ? "" : " (libpfm4 is not installed)", nearest.name);
+               : error_unknown(
+                     "counter", &nearest,
+                     pfm.encode
+                         ? "kymo avail --list-counters lists them"
+                         : "kymo avail --list-counters lists them, and libpfm4 is not installed");
 }
 
 // Gives 0 or an error number. The counter takes the kernel's share in too if that is allowed.
