@@ -184,7 +184,9 @@ def test_gains_are_bounded_by_the_cores(generate):
             thread.skip(1 * MS)
             thread.work(1 * MS, function)
     meet(threads)
-    found = figures(generate(timeline), "path", "gain")
+    run = generate(timeline)
+    found = figures(run, "path", "gain")
+    assert "For 50% of it a thread could have run" in " ".join(run.kymo("report", run.folder).stdout.split())
     assert found["monitor"][1] == 50
     assert found["(ready without a core)"][0] == 100
 

@@ -6,6 +6,8 @@
 
 // A track with less of the run than this is not worth a mention.
 #define NOTABLE_PERCENT 1
+// From here on, the lack of cores hides what the program itself does wrong.
+#define CROWDED_PERCENT 30
 
 char *graph_track_name(const struct wait_graph *graph, uint32_t index)
 {
@@ -82,6 +84,14 @@ static const char *unexplained_place(const struct wait_graph *graph,
     return NULL;
 }
 
+static double ready_ns(const struct wait_graph *graph, const struct critical_path *path)
+{
+    double ns = 0;
+    for (size_t i = 1; i < graph->activities.count; i++)
+        ns += graph->activities.items[i].kind == WORK_READY ? path->activity_ns.items[i] : 0;
+    return ns;
+}
+
 char *path_describe(const struct profile *profile)
 {
     const struct wait_graph *graph = profile_graph(profile);
@@ -99,11 +109,13 @@ char *path_describe(const struct profile *profile)
         visited += path_ns[i] > 0;
         notable += MAX(path_ns[i], graph->tracks.items[i].cpu_ns) >= least_ns;
     }
-    if (!longest || (notable < 2 && 2 * path_ns[longest] > graph->length_ns))
+    double percent = 100 / (double)MAX(graph->length_ns, 1),
+           ready_percent = percent * ready_ns(graph, path);
+    bool is_crowded = ready_percent >= CROWDED_PERCENT;
+    if (!longest || (notable < 2 && 2 * path_ns[longest] > graph->length_ns && !is_crowded))
         return NULL;
     SCOPED_BUFFER(text);
     SCOPED_MEMORY char *name = graph_track_name(graph, longest);
-    double percent = 100 / (double)MAX(graph->length_ns, 1);
     if (visited > 1)
         buffer_print(&text, "It runs through %zu threads or queues, and %.0f%% of it through %s",
                      visited, percent * (double)path_ns[longest], name);
@@ -112,6 +124,11 @@ char *path_describe(const struct profile *profile)
     const char *place = path->unexplained_ns >= least_ns ? unexplained_place(graph, path) : NULL;
     buffer_print(&text, ". %.0f%% is unexplained%s%s.", percent * (double)path->unexplained_ns,
                  place ? ", mostly in " : "", place ? place : "");
+    if (is_crowded)
+        buffer_print(
+            &text,
+            " For %.0f%% of it a thread could have run, but other threads or jobs had the cores.",
+            ready_percent);
     SCOPED_MEMORY char *stretches = coverage_text(stretches_coverage(&graph->stretches));
     if (stretches_coverage(&graph->stretches) < 1)
         buffer_print(&text, " It is worked out from %s.", stretches);
