@@ -1,4 +1,4 @@
-#!/usr/bin/env bash
+#!/bin/bash
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=32
 #SBATCH --time=12:00:00
