@@ -267,7 +267,9 @@ def test_wheel(dist, build, place):
     assert 'incompatible type "int"' in checked
 
     pip(place, "--python", environment / "bin/python", "uninstall", "--yes", "kymo")
-    assert [path for path in environment.rglob("*") if path.is_file() and "kymo" in str(path.relative_to(environment))] == []
+    assert [
+        path for path in environment.rglob("*") if path.is_file() and "kymo" in str(path.relative_to(environment))
+    ] == []
 
 
 @pytest.mark.slow

@@ -152,12 +152,14 @@ static struct error *take_unknown(struct config_reader *reader, const char *orig
     for (enum omni_key key = 0; key < OMNI_KEYS; key++)
         nearest_consider(&nearest, omni_name(&reader->invocation->settings, key));
     const char *prefix = reader->invocation->settings.product->prefix;
+    SCOPED_MEMORY char *hint = nearest_is_likely(&nearest)
+                                   ? text_format("; did you mean %s%s?", prefix, nearest.name)
+                                   : text_copy("");
     if (reader->is_strict && (!reader->settings->values[OMNI_STRICT_CONFIG] ||
                               omni_on(reader->settings, OMNI_STRICT_CONFIG)))
-        return error_usage("%s: unknown setting %.60s; did you mean %s%s?", origin, name, prefix,
-                           nearest.name);
-    omni_warn(reader->invocation, "%s: %.60s is not a setting, and is ignored; did you mean %s%s?",
-              origin, name, prefix, nearest.name);
+        return error_usage("%s: unknown setting %.60s%s", origin, name, hint);
+    omni_warn(reader->invocation, "%s: %.60s is not a setting, and is ignored%s", origin, name,
+              hint);
     return NULL;
 }
 

@@ -91,7 +91,7 @@ static struct error *unknown_flag(const struct flags *flags, const char *name)
     EACH_FLAG(entry, &flags->known)
     if (entry->names)
         nearest_consider(&nearest, flag_long_name(entry));
-    return error_usage("unknown option %s; did you mean %s?", name, nearest.name);
+    return error_unknown("option", &nearest, "--help lists them");
 }
 
 static struct error *take_word(struct flags *flags, struct omni_invocation *invocation,

@@ -70,8 +70,8 @@ struct error *omni_terms_check(const struct omni_term *terms, const char *list)
         struct nearest nearest = {.typed = *word};
         for (const struct omni_term *term = terms; term->name; term++)
             nearest_consider(&nearest, term->name);
-        return error_usage("'%.60s' is not a known %s; did you mean %s?", *word,
-                           terms == omni_domains ? "domain" : "sensor", nearest.name);
+        return error_unknown(terms == omni_domains ? "domain" : "sensor", &nearest,
+                             "rocprof-sys-avail --description lists them");
     }
     return NULL;
 }

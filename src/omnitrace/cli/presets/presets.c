@@ -99,8 +99,7 @@ struct error *preset_load(struct preset *preset, struct omni_invocation *invocat
     struct nearest nearest = {.typed = name};
     VEC_EACH (known, names)
         nearest_consider(&nearest, *known);
-    return error_usage("there is no preset '%.60s'; did you mean %s? --list-presets names all",
-                       name, nearest.name);
+    return error_unknown("preset", &nearest, "--list-presets lists them");
 }
 
 void presets_print_list(struct omni_invocation *invocation)
