@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -45,7 +44,7 @@ class Shell:
             timeout=300,
         )
         assert result.returncode == 0, f"{command}\n{result.stdout}"
-        return result.stdout.replace(str(self.folder), "~/kymo")
+        return result.stdout
 
 
 def commands(page):
@@ -70,6 +69,11 @@ def update(page, shell):
 
 
 if __name__ == "__main__":
-    for page in PAGES:
-        with tempfile.TemporaryDirectory() as folder:
-            update(page, Shell(ROOT / "build/bin/kymo", Path(folder)))
+    folder = Path("/tmp/kymo")  # the output shows it
+    folder.mkdir()
+    try:
+        shell = Shell(ROOT / "build/bin/kymo", folder)
+        for page in PAGES:
+            update(page, shell)
+    finally:
+        shutil.rmtree(folder)

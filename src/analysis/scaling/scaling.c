@@ -68,7 +68,7 @@ static void add_path(struct scaling *scaling, struct scaling_size *size,
         if (ns <= 0)
             continue;
         if (activity->kind == WORK_READY)
-            add_time(scaling, size, SCALING_OTHER, "(ready, but without a core)", NULL, ns);
+            add_time(scaling, size, SCALING_OTHER, "(ready without a core)", NULL, ns);
         else if (activity->kind == WORK_TRANSFER)
             add_time(scaling, size, SCALING_COMMUNICATION,
                      wait_name(&graph->tracks.items[activity->track], activity->function,

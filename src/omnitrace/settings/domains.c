@@ -71,7 +71,8 @@ struct error *omni_terms_check(const struct omni_term *terms, const char *list)
         for (const struct omni_term *term = terms; term->name; term++)
             nearest_consider(&nearest, term->name);
         return error_unknown(terms == omni_domains ? "domain" : "sensor", &nearest,
-                             "rocprof-sys-avail --description lists them");
+                             terms == omni_domains ? "rocprof-sys-avail --list-domains lists them"
+                                                   : "rocprof-sys-avail --description lists them");
     }
     return NULL;
 }
