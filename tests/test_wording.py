@@ -51,7 +51,7 @@ def test_a_late_rank_without_samples(generate):
         ("run --view tree -- true", "--view is an option of another command"),
         ("status -x", "--help lists them"),
         ("report RUN --view function", "did you mean functions?"),
-        ("report RUN --view memory", "kymo report --help lists them"),
+        ("report RUN --view hotspots", "kymo report --help lists them"),
         ("report RUN --view functions --sort total", "did you mean total_ns?"),
         ("report RUN --view functions --sort speed", "--format csv"),
         ("export RUN --format chrome -o out", "kymo export --help lists them"),
