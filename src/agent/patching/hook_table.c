@@ -214,6 +214,19 @@ void hooks_bind(struct module *module, bool replace)
                      module->name);
 }
 
+void hooks_note_taken(const struct module *module, uint64_t function)
+{
+    const struct plan_hook *answer = plan_items(module->plan, PLAN_HOOKS),
+                           *end = answer + plan_count(module->plan, PLAN_HOOKS);
+    for (size_t i = 0; i < hook_count() && answer < end; i++) {
+        if (is_asked(module, i) && (answer++)->address == function && hook_at(i)->replacement) {
+            session_note("calls to %s are not seen: a library or a debugger had patched it first",
+                         hook_at(i)->name);
+            return;
+        }
+    }
+}
+
 bool hooks_are_being_bound(void)
 {
     return LOAD(is_binding);

@@ -11,6 +11,8 @@ void hooks_add_to_request(struct module *module);
 // Points the hooks at the module's functions. With `replace`, also points the trampolines, which
 // must be writable, at the replacements.
 void hooks_bind(struct module *module, bool replace);
+// Says that the function, at that address of the module's own, has been patched by somebody else.
+void hooks_note_taken(const struct module *module, uint64_t function);
 // For any thread: whether only some of a module's hooks may have their addresses yet.
 bool hooks_are_being_bound(void);
 void hooks_forget(const struct module *module);

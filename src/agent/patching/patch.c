@@ -7,6 +7,10 @@
 #include "bare/page.h"
 
 #define LOWEST_MAPPING (64 * KIB)
+// A hook's jump follows at most an instruction that marks the entry.
+#define ENTRY_MARK_BYTES 4
+// The instructions that it moves end within this, even if some make room for an island.
+#define MOVED_BYTES 48
 
 static bool within_reach(const struct module *module, uint64_t address, size_t size)
 {
@@ -152,17 +156,62 @@ static enum patch_outcome write_sites(const struct module *module)
     return PATCH_DONE;
 }
 
-static bool code_is_as_planned(const struct module *module)
+static bool site_differs(const struct module *module, const struct plan_site *site)
+{
+    return memcmp((const void *)(module->identity.bias + site->address), site->before,
+                  site->size) != 0;
+}
+
+// The function whose hook it is, or 0.
+static uint64_t hooked_by(const struct plan *plan, const struct plan_site *site)
+{
+    const struct plan_hook *hooks = plan_items(plan, PLAN_HOOKS);
+    for (uint32_t i = 0; i < plan_count(plan, PLAN_HOOKS); i++)
+        if (hooks[i].slot_offset && site->address - hooks[i].address <= ENTRY_MARK_BYTES)
+            return hooks[i].address;
+    return 0;
+}
+
+// An island may lie in the bytes that the hook would have moved.
+static bool can_leave_out(const struct plan *plan, const struct plan_site *site)
+{
+    const struct plan_site *sites = plan_items(plan, PLAN_SITES);
+    for (uint32_t i = 0; i < plan_count(plan, PLAN_SITES); i++)
+        if (sites[i].address - site->address < MOVED_BYTES && !hooked_by(plan, &sites[i]))
+            return false;
+    return hooked_by(plan, site);
+}
+
+// Our copy of the plan is still writable.
+static void leave_out(struct module *module, struct plan_site *site)
 {
     const struct plan *plan = module->plan;
-    const struct plan_site *sites = plan_items(plan, PLAN_SITES);
+    struct plan_hook *hooks = (struct plan_hook *)plan_items(plan, PLAN_HOOKS);
+    struct plan_place *places = (struct plan_place *)plan_items(plan, PLAN_PLACES);
+    uint64_t function = hooked_by(plan, site);
+    hooks_note_taken(module, function);
+    for (uint32_t i = 0; i < plan_count(plan, PLAN_HOOKS); i++)
+        hooks[i].slot_offset = hooks[i].address == function ? 0 : hooks[i].slot_offset;
+    for (uint32_t i = 0; i < plan_count(plan, PLAN_PLACES); i++)
+        places[i].is_only_copy &= places[i].address - site->address >= site->size;
+    site->size = site->ends_in_displacement = 0;
+}
+
+// Others hook functions too, as UCX does with libc's mmap. Those stay theirs.
+static bool fit_plan_to_code(struct module *module)
+{
+    const struct plan *plan = module->plan;
+    struct plan_site *sites = (struct plan_site *)plan_items(plan, PLAN_SITES);
     uint64_t bias = module->identity.bias;
     if (plan->sites_start < plan->sites_end && (bias + plan->sites_start < module->identity.start ||
                                                 bias + plan->sites_end > module->identity.end))
         return false;
     for (uint32_t i = 0; i < plan_count(plan, PLAN_SITES); i++)
-        if (memcmp((const void *)(bias + sites[i].address), sites[i].before, sites[i].size) != 0)
+        if (site_differs(module, &sites[i]) && !can_leave_out(plan, &sites[i]))
             return false;
+    for (uint32_t i = 0; i < plan_count(plan, PLAN_SITES); i++)
+        if (site_differs(module, &sites[i]))
+            leave_out(module, &sites[i]);
     return true;
 }
 
@@ -170,7 +219,7 @@ enum patch_outcome patch_apply(struct module *module)
 {
     bool built_in = module->identity.flags & MODULE_REWRITTEN;
     enum patch_outcome outcome = PATCH_DONE;
-    if (!built_in && !code_is_as_planned(module))
+    if (!built_in && !fit_plan_to_code(module))
         outcome = PATCH_CODE_DIFFERS;
     else if (!protect_code(module, true))
         outcome = PATCH_PROTECTED;
