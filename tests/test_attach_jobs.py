@@ -86,6 +86,29 @@ def test_ranks_that_hang_are_known(mpi):
     assert sorted(row["rank"] for row in run.view("processes")) == [0, 1]
 
 
+@pytest.mark.slow
+def test_verdict_on_calls_that_were_open_at_the_attach(mpi):
+    def receives():
+        return mpi.kymo("status", job.pid).stdout.count("ranks 0-1: spinning in MPI_Recv")
+
+    with running_job(mpi, "hang") as job:
+        wait_until(receives)
+        with attached(mpi.kymo, job.pid, "--hang-after", "1") as run:
+            wait_until((run.folder / "verdict.txt").exists)
+    first = run.view("findings")[0]
+    assert (first["kind"], first["function"]) == ("hang", "await_nothing")
+    assert "Every rank waits." in first["message"] and "in MPI_Recv since before kymo attached" in first["message"]
+
+
+@pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
+def test_libc_that_ucx_has_patched(mpi):
+    with running_job(mpi) as job, attached(mpi.kymo, job.pid) as run:
+        wait_until(lambda: has_steps(run))
+    notes = run.health()["notes"]
+    assert "calls to mmap are not seen" in notes and "neither hooked" not in notes
+    assert any(row["path"].endswith("/stop") for row in run.view("files"))
+
+
 @pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
 def test_one_kymo_on_each_node_under_a_launcher(mpi):
     """Each of two nodes has one rank and two kymos. A third has only a kymo, which is the first."""

@@ -313,6 +313,22 @@ def test_a_lock_whose_holder_awaits_a_request(verdict, main_needs_lock):
     assert bool(verdict(job)) == main_needs_lock
 
 
+@pytest.mark.parametrize("one_computes", [False, True])
+def test_calls_that_were_open_at_the_attach(verdict, one_computes):
+    job = StuckJob(3)
+    unseen = (RECEIVES, ANY, -2)
+    for rank in job.ranks[:2]:
+        job.waits(rank, "MPI_Barrier", unseen)
+    if one_computes:
+        job.computes(job.ranks[2], "solve")
+    else:
+        job.waits(job.ranks[2], "MPI_Recv", unseen)
+    found = verdict(job)
+    assert found["kind"] == "hang" and "since before kymo attached" in found["message"]
+    assert ("Every rank waits." in found["message"]) != one_computes
+    assert found["function"] == ("solve" if one_computes else "exchange")
+
+
 @pytest.mark.parametrize(("end", "status", "kind"), [(50 * S, 0, "stall"), (30 * S, 1, "stall"), (99 * S, 1, "hang")])
 def test_verdict_of_a_job_that_went_on(verdict, end, status, kind):
     job = StuckJob(1, cancelled=False)

@@ -6,6 +6,7 @@ enum need_kind { NEED_MESSAGE, NEED_RECEIVER, NEED_COLLECTIVE, NEED_KINDS };
 
 #define PEER_ANY (-1)
 #define TAG_ANY (-1)
+#define TAG_UNSEEN (-2) // the call began before kymo attached, so it may wait for anything
 
 enum {
     GROUP_QUEUES = 1,     // calls return once they are queued on a GPU, so only the counts tell
@@ -22,6 +23,13 @@ enum {
 
 // Messages of one channel have consecutive identities. This, added to one, says "was received".
 #define MESSAGE_RECEIVED (UINT64_C(1) << 63)
+
+// A library may export a function of MPI or OpenSHMEM under its name for profilers too.
+static inline const char *mpi_plain_name(const char *name)
+{
+    return name +
+           (text_after(name, "PMPI_") || text_after(name, "pmpi_") || text_after(name, "pshmem_"));
+}
 
 // What users see of a communicator's identity.
 static inline uint64_t communicator_name(uint64_t id)

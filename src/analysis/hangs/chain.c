@@ -203,11 +203,12 @@ static void tell_cycle(struct telling *telling)
     struct verdict *verdict = telling->verdict;
     id_vec processes = {0};
     SCOPED(map_free) struct map seen = {0};
-    bool has_messages = false, has_collective = false, has_pipe = false;
+    bool has_messages = false, has_collective = false, has_pipe = false, has_unseen = false;
     VEC_EACH (thread, chain->threads) {
         const struct rank_wait *wait = rank_wait_of(telling->graph, *thread);
         enum wait_kind kind = job_state_of(telling->job, *thread)->kind;
         uint32_t process = telling->job->threads.items[*thread].process;
+        has_unseen |= rank_wait_is_unseen(wait);
         has_collective |= wait && wait->kind == NEED_COLLECTIVE;
         has_messages |= wait && wait->kind != NEED_COLLECTIVE;
         has_pipe |= kind == WAIT_PIPE_READ || kind == WAIT_PIPE_WRITE;
@@ -218,7 +219,9 @@ static void tell_cycle(struct telling *telling)
     SCOPED_BUFFER(subject);
     words_processes(&subject, telling->job, &processes);
     SET_TEXT(verdict->subject, buffer_text(&subject));
-    if (chain->threads.count > 1) {
+    if (has_unseen) {
+        buffer_print(&telling->text, "Every rank waits.");
+    } else if (chain->threads.count > 1) {
         size_t start = begin_sentence(telling);
         if (processes.count == chain->threads.count &&
             job_process_of(telling->job, chain->end)->ranks) {
@@ -232,11 +235,14 @@ static void tell_cycle(struct telling *telling)
         end_sentence(telling, start);
     }
     VEC_FREE(processes);
-    verdict->kind = VERDICT_DEADLOCK;
+    // Calls that nobody saw begin may match, and only be slow.
+    verdict->kind = has_unseen ? VERDICT_HANG : VERDICT_DEADLOCK;
     set_place(telling, chain->end);
     SET_TEXT(
         verdict->advice,
-        has_collective
+        has_unseen ? "Compare the ranks' calls with kymo status. Under kymo run, the verdict also "
+                     "says whom each waits for."
+        : has_collective
             ? "Make all ranks reach the collective, and in the same order as their other calls."
         : has_messages
             ? "Check that each receive has a send with its rank and tag. To exchange, use "

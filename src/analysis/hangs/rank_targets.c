@@ -118,6 +118,8 @@ static void add_thread_targets(struct target_lists *lists, const struct job *job
             VEC_PUSH(peers, wait->process);
             continue;
         }
+        if (rank_wait_is_unseen(wait))
+            continue;
         const target_vec *shared = shared_targets(lists, job, wait, thread->process);
         for (size_t i = 0; i < shared->count && i < most; i++)
             VEC_PUSH(state->targets, shared->items[i]);

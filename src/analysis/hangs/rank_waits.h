@@ -23,6 +23,11 @@ struct rank_wait {
     bool is_queued; // it is the GPU that waits, whatever the thread does
 };
 
+static inline bool rank_wait_is_unseen(const struct rank_wait *wait)
+{
+    return wait && wait->cause == CAUSE_ANY_PEER && wait->tag == TAG_UNSEEN;
+}
+
 struct rank_waits {
     VEC(struct rank_wait) items;
     bool needs_any;

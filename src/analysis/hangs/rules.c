@@ -3,6 +3,7 @@
 #include "analysis/hangs/judge.h"
 #include "bare/text.h"
 #include "base/units.h"
+#include "capture/facts.h"
 #include "capture/snapshot/status_file.h"
 
 // A job that fails so soon after a stall has not got over it: a timeout has ended the wait.
@@ -93,6 +94,14 @@ static bool has_failed_process(const struct catalog *catalog, uint64_t from_ns)
     return false;
 }
 
+static bool has_detached(const struct catalog *catalog)
+{
+    for (uint32_t id = 1; id < track_count(catalog); id++)
+        if (track_at(catalog, id)->ending == ENDING_LEFT_RUNNING)
+            return fact_value(catalog, FACT_ATTACHED);
+    return false;
+}
+
 static void report_stall(struct evidence *evidence, const struct profile_part *part,
                          const struct stall_item *stall, uint64_t hang_ns)
 {
@@ -102,7 +111,7 @@ static void report_stall(struct evidence *evidence, const struct profile_part *p
              shown_ns = excess(MIN(end_ns, part->filter->to_ns),
                                MAX(stall->start_ns, part->filter->from_ns));
     bool is_last_hang = hang_ns && capture_run_ns(capture, end_ns) > hang_ns + NS_PER_S,
-         never_ended = capture->complete
+         never_ended = capture->complete && !has_detached(catalog)
                            ? end_ns + MOST_FAILING_NS > capture->end_ns && !hang_ns &&
                                  has_failed_process(catalog, end_ns - MIN(end_ns, 10 * NS_PER_S))
                            : !stall->end_ns;

@@ -155,6 +155,10 @@ static void words_rank_wait(struct buffer *text, const struct job *job, uint32_t
                             const struct rank_wait *wait)
 {
     const struct job_group *group = &job->groups.items[wait->group];
+    if (rank_wait_is_unseen(wait)) {
+        buffer_print(text, "in %s since before kymo attached", job_state_of(job, thread)->call);
+        return;
+    }
     if (wait->kind != NEED_COLLECTIVE) {
         words_message(text, job, thread, wait);
         return;

@@ -1,10 +1,9 @@
 #include "analysis/status/state_stack.h"
 
-#include <inttypes.h>
-#include <strings.h>
-
 #include "analysis/summaries/frames.h"
+#include "bare/communication.h"
 #include "bare/text.h"
+#include <inttypes.h>
 
 static struct shown_frame frame_shown(const struct catalog *catalog, uint32_t id)
 {
@@ -28,9 +27,7 @@ static struct shown_frame frame_shown(const struct catalog *catalog, uint32_t id
 // A library may export a function under either name.
 static const char *name_in_mpi(const struct shown_frame *frame)
 {
-    bool has_prefix = strncasecmp(frame->name, "PMPI_", strlen("PMPI_")) == 0 ||
-                      text_after(frame->name, "pshmem_");
-    return module_is_mpi(frame->module) ? frame->name + has_prefix : NULL;
+    return module_is_mpi(frame->module) ? mpi_plain_name(frame->name) : NULL;
 }
 
 static bool is_below_waits(const struct shown_frame *frame)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "bare/text.h"
+#include "recorder/symbols/module_files.h"
 #include "recorder/symbols/wire_names.h"
 #include "wire/sources/communication.h"
 
@@ -15,6 +16,8 @@
 #define RECENT_NS (200 * NS_PER_MS)
 // The identities of a channel's messages lie closer together than this.
 #define CHANNEL_SPAN (UINT64_C(1) << 32)
+// No source gives a group this identity, since theirs are hashes.
+#define GROUP_OF_UNSEEN_CALLS 2
 
 struct reading {
     struct sink *out;
@@ -24,6 +27,7 @@ struct reading {
     size_t first_thread;
     uint64_t ns;
     bool has_quiet_thread;
+    struct map callers; // by tid
 };
 
 static const char *name_of(const struct reading *reading, arena_ref name)
@@ -144,6 +148,16 @@ static bool waits_inside_call(const struct thread_state *thread)
     return thread->targets.count && wait_should_be_short(thread->kind);
 }
 
+static void mark_in_call(struct thread_state *thread, const char *call, uint64_t since_ns)
+{
+    thread->kind = WAIT_MPI;
+    thread->call = call;
+    thread->address = 0;
+    thread->since_ns = thread->progress_ns = since_ns;
+    thread->flags &= STATE_STACK_IS_CUT | STATE_STACK_SAMPLED;
+    thread->targets.count = 0;
+}
+
 static void add_call(struct reading *reading, struct wire_call *call)
 {
     struct thread_state *thread = thread_with_serial(reading, call->thread_serial);
@@ -151,20 +165,16 @@ static void add_call(struct reading *reading, struct wire_call *call)
         return;
     struct source_state *caller = add_source(reading->snapshot, thread->pid, SOURCE_CALLER);
     caller->tid = thread->tid;
+    map_put(&reading->callers, (uint64_t)thread->tid, 1);
     caller->since_ns = ns_of(reading, call->completed_ticks);
     bool is_quiet = caller->since_ns + RECENT_NS < reading->ns;
     reading->has_quiet_thread |= is_quiet;
     if (call->since_ticks && !waits_inside_call(thread) &&
         (!call->polled_ticks ||
          ns_of(reading, call->polled_ticks) + POLL_TIMEOUT_NS > reading->ns)) {
-        thread->kind = WAIT_MPI;
-        thread->call = name_of(reading, call->name);
-        thread->address = 0;
-        thread->since_ns = thread->progress_ns = ns_of(reading, call->since_ticks);
-        thread->flags &= STATE_STACK_IS_CUT | STATE_STACK_SAMPLED;
+        mark_in_call(thread, name_of(reading, call->name), ns_of(reading, call->since_ticks));
         thread->flags |=
             (call->needs_any ? STATE_NEEDS_ANY : 0) | (is_quiet ? 0 : STATE_PROGRESSED);
-        thread->targets.count = 0;
         add_needs(reading, call, thread);
     }
     if (is_quiet)
@@ -204,6 +214,54 @@ static void add_group(const struct reading *reading, const struct wire_group *gr
     }
 }
 
+// The outermost, or NULL. A location has no name yet in the first snapshot that meets it.
+static const char *hooked_call_on_stack(const struct catalog *catalog,
+                                        const struct module_file *file, uint64_t stack)
+{
+    const char *call = NULL;
+    for (; stack; stack = stack_at(catalog, stack)->caller) {
+        const struct location_item *location =
+            location_at(catalog, stack_at(catalog, stack)->location);
+        for (uint64_t frame = location->module == file->module ? location->frame : 0; frame;
+             frame = frame_at(catalog, frame)->inlined_into) {
+            const char *name = mpi_plain_name(catalog_text(
+                catalog, function_at(catalog, frame_at(catalog, frame)->function)->name));
+            call = strings_find(&file->mpi_calls, name) ? name : call;
+        }
+    }
+    return call;
+}
+
+// A thread that is in a hooked function, and yet has passed no hook, has been there since before
+// kymo attached. Any rank may be the one that it waits for.
+static void add_unseen_calls(const struct reading *reading, const struct module_file *file)
+{
+    struct snapshot *snapshot = reading->snapshot;
+    for (size_t i = reading->first_thread; i < snapshot->threads.count; i++) {
+        struct thread_state *thread = &snapshot->threads.items[i];
+        const char *call = thread->ranks && thread->activity != THREAD_ENDED &&
+                                   !map_get(&reading->callers, (uint64_t)thread->tid) &&
+                                   !waits_inside_call(thread)
+                               ? hooked_call_on_stack(reading->out->catalog, file, thread->stack)
+                               : NULL;
+        if (!call)
+            continue;
+        mark_in_call(thread, snapshot_text(snapshot, call), MAX(snapshot->start_ns, 1));
+        thread->object = "";
+        struct source_state *need = add_source(snapshot, thread->pid, SOURCE_NEED);
+        need->tid = thread->tid;
+        need->flags = NEED_MESSAGE;
+        need->group = GROUP_OF_UNSEEN_CALLS;
+        need->peer = PEER_ANY;
+        need->tag = TAG_UNSEEN;
+        struct source_state *group = add_source(snapshot, thread->pid, SOURCE_GROUP);
+        group->flags = GROUP_IS_WORLD | GROUP_IS_UNCOUNTED;
+        group->group = GROUP_OF_UNSEEN_CALLS;
+        group->peer = thread->rank;
+        group->tag = thread->ranks;
+    }
+}
+
 void communication_add_process(struct sink *out, struct wire_names *names, struct process *process,
                                struct snapshot *snapshot, size_t first_thread)
 {
@@ -231,6 +289,10 @@ void communication_add_process(struct sink *out, struct wire_names *names, struc
         if (group.id && group.size != 1)
             add_group(&reading, &group);
     }
+    VEC_EACH (mapping, process->space.mappings)
+        if (mapping->file->mpi_calls.texts.count && !mapping->file->was_refused)
+            add_unseen_calls(&reading, mapping->file);
+    map_free(&reading.callers);
 }
 
 // Of several jobs in one run, the latest counts.

@@ -1,5 +1,6 @@
 #include "recorder/probes/plans.h"
 
+#include "bare/communication.h"
 #include "binary/planner/plan_cache.h"
 #include "binary/rewrite/rewrite.h"
 #include "recorder/core/worker.h"
@@ -63,11 +64,26 @@ static void note_gaps(struct sink *out, const struct plan_task *task)
                                   file->name);
 }
 
+static void list_mpi_calls(const struct plan_task *task)
+{
+    struct module_file *file = task->file;
+    const struct plan *plan = file->plan.plan;
+    if (!plan || !(file->flags & MODULE_RAN_UNOBSERVED) || file->flags & MODULE_REWRITTEN)
+        return;
+    const struct plan_hook *answers = plan_items(plan, PLAN_HOOKS);
+    for (size_t i = 0; i < MIN(task->hooks.count, plan_count(plan, PLAN_HOOKS)); i++) {
+        const char *name = mpi_plain_name(task->hooks.items[i].name);
+        if (answers[i].slot_offset && (text_after(name, "MPI_") || text_after(name, "shmem_")))
+            strings_add(&file->mpi_calls, name);
+    }
+}
+
 static void finish_plan(struct task *base)
 {
     struct plan_task *task = (struct plan_task *)base;
     task->file->planned = true;
     note_gaps(task->plans->out, task);
+    list_mpi_calls(task);
     probes_register(task->plans->probes, task->file);
 
     buffer_free(&task->text);
@@ -110,6 +126,7 @@ void plans_take_outcome(struct plans *plans, struct module_file *file, enum patc
         [PATCH_THREADS_RUNNING] = "other threads were already running",
     };
     if (outcome != PATCH_DONE && outcome < PATCH_OUTCOMES) {
+        file->was_refused = true;
         catalog_note(plans->out->catalog, "%s was neither hooked nor traced: %s", file->name,
                      reasons[outcome]);
     } else if (file->planned && !file->counted) {

@@ -121,6 +121,7 @@ void module_file_close(struct module_table *modules, struct module_file *file)
     module_plan_free(&file->plan);
     elf_image_close(&file->image);
     map_free(&file->scopes_by_extent);
+    strings_free(&file->mpi_calls);
     interpreter_file_free(file->interpreter);
     operators_free(file->operators);
 }

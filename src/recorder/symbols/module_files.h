@@ -15,12 +15,14 @@ struct module_file {
     uint32_t module;          // in the catalog; 0 until it is needed
     bool planned;             // also if there will be no plan
     bool counted;             // some process has applied the plan
+    bool was_refused;         // by some process
     bool was_idle, is_closed; // see idle_files.h. A closed one has only its number and names
     uint32_t running_lookups; // tasks of the symbolizer
     uint64_t identity;        // its key in `files_by_identity`
     struct module_plan plan;
-    uint32_t first_probe;          // 0 if it has none
-    struct map scopes_by_extent;   // by the start of a range, its probed function's index plus one
+    struct strings mpi_calls;    // that the plan hooks, of MPI and OpenSHMEM, if kymo has attached
+    uint32_t first_probe;        // 0 if it has none
+    struct map scopes_by_extent; // by the start of a range, its probed function's index plus one
     struct symbol_source *symbols; // the symbolizer's
     struct operators *operators;   // of PyTorch, once a stack has needed them
     // For recorder/python/interpreter.c, once it has asked.

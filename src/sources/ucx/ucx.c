@@ -29,7 +29,7 @@ struct open_ucx_call {
 };
 
 struct ucx_thread {
-    struct open_call *mpi;
+    bool is_counted; // among the calling threads
     struct open_ucx_call open;
     uint64_t counted_ticks;  // in all calls, so that those made by callbacks count once
     uint64_t idle_end_ticks; // if the last call was a poll that found nothing
@@ -55,10 +55,12 @@ static ALWAYS_INLINE void add(struct wire_tally *tally, unsigned index, uint64_t
 }
 
 // UCX calls its own functions, and a callback that ends in a call seems to be UCX.
-static ALWAYS_INLINE bool is_wanted(struct ucx_thread *state, uint64_t address, uintptr_t sp)
+static ALWAYS_INLINE bool is_wanted(const struct thread *thread, struct ucx_thread *state,
+                                    uint64_t address, uintptr_t sp)
 {
     bool is_all = agent.options.ucx_inside_mpi, is_nested = sp < state->open.sp;
-    if (!is_all && sp < state->mpi->outermost_sp)
+    const struct open_call *mpi = is_all ? NULL : open_call_if_any(thread);
+    if (mpi && sp < mpi->outermost_sp)
         return false;
     __auto_type known = &state->callers[(address ^ address >> 6) % KNOWN_CALLERS];
     if (UNLIKELY(known->address != address)) {
@@ -249,15 +251,17 @@ static long ucx_call(struct hook_call *call)
 {
     struct thread *thread = thread_current();
     struct ucx_thread *state = thread ? ucx_state_of(thread) : NULL;
-    if (state && UNLIKELY(!state->mpi) && (state->mpi = open_call_of(thread)))
-        FETCH_ADD(*calling_threads(), 1);
-    if (!state || !state->mpi)
+    if (!state)
         return hook_call_original_wide(call);
+    if (UNLIKELY(!state->is_counted)) {
+        state->is_counted = true;
+        FETCH_ADD(*calling_threads(), 1);
+    }
     enum ucx_action action = ucx_function_of(call)->action;
     // Whoever makes these, they only tell of what has been recorded.
     if (action >= UCX_FREES_REQUEST)
         return action >= UCX_GIVES_ADDRESS ? note_worker(call) : sizes_call_on_request(call);
-    if (!is_wanted(state, call->caller, (uintptr_t)call))
+    if (!is_wanted(thread, state, call->caller, (uintptr_t)call))
         return hook_call_original_wide(call);
     return !thread_is_recording(thread) ? make_call(state, call)
            : action >= UCX_PROGRESSES   ? record_poll(thread, state, call)

@@ -50,6 +50,11 @@ struct open_call *open_call_of(struct thread *thread)
     return call;
 }
 
+const struct open_call *open_call_if_any(const struct thread *thread)
+{
+    return own_call_if_made(thread);
+}
+
 bool open_call_grow(struct open_call *call)
 {
     uint32_t capacity = MAX(4 * call->capacity, FIRST_CAPACITY);

@@ -13,6 +13,8 @@ struct open_call {
 
 // NULL without memory.
 struct open_call *open_call_of(struct thread *thread);
+// NULL unless the thread has made such a call.
+const struct open_call *open_call_if_any(const struct thread *thread);
 bool open_call_grow(struct open_call *call);
 
 static ALWAYS_INLINE void open_call_need(struct open_call *call, struct wire_need need)
