@@ -1,5 +1,7 @@
 """Findings about copies to devices and waits for them, on generated runs."""
 
+from contextlib import nullcontext
+
 import pytest
 from diagnoses import alarms, first
 from timeline import MS, US, Frame, Timeline
@@ -71,7 +73,10 @@ def wait_after_each_kernel(between=None, kernel_us=800, host_us=200, rounds=500)
     with main.inside(STEP):
         for i in range(rounds):
             main.launch(queues[i % 2], "solve", kernel_us * US)
-            main.synchronize(queues[i % 2])
+            with (
+                main.slice(Frame("MPI_Send", "/usr/lib/libmpi.so", source="mpi")) if between == "mpi" else nullcontext()
+            ):
+                main.synchronize(queues[i % 2])
             if between == "read":
                 main.launch(queue, "device to host", 1 * US, size=8, flags=["blocks"])
             if between == "write":
@@ -94,7 +99,7 @@ def test_it_costs_no_more_than_the_host_has_waited(generate):
     assert alarms(run) == [("idle_gpu", "prepare", 300), ("needless_sync", "step", 100)]
 
 
-@pytest.mark.parametrize("between", ["read", "write", "other queue", "managed memory", "busy device"])
+@pytest.mark.parametrize("between", ["read", "write", "mpi", "other queue", "managed memory", "busy device"])
 def test_a_wait_that_may_serve_something_is_no_alarm(generate, between):
     assert alarms(generate(wait_after_each_kernel(between))) == []
 

@@ -5,6 +5,7 @@ import re
 import pytest
 from harness import execute, need
 from test_page_selection import file_of, frames
+from test_rocpd import Database
 from timeline import MS, Frame, Timeline
 from timeline.catalog import Word, line
 
@@ -52,6 +53,19 @@ def test_one_address_on_two_nodes_is_two_devices(generate):
         (f"{FIRST} on a", 10),
         (f"{FIRST} on b", 30),
     ]
+
+
+def test_a_device_and_its_sensors_are_one_agent_of_rocpd(generate):
+    timeline = Timeline()
+    process = timeline.process()
+    process.main.launch(queue := process.queue(device="MI300", address=SECOND), "gemm", 5 * MS)
+    process.main.synchronize(queue)
+    process.node.facts.update(gpu0=FIRST, gpu1=SECOND, gpu_count=2)
+    process.node.counter("gpu1.utilization", {0: 90}, "%")
+    database = Database(generate(timeline))
+    assert database("select agent_type_index from kernels") == [(1,)]
+    sensed = "select agent.name from rocpd_info_pmc join rocpd_info_agent agent on agent.id = agent_id"
+    assert database(sensed) == [(f"MI300 ({SECOND})",)]
 
 
 @pytest.fixture

@@ -252,6 +252,23 @@ class Thread(Track):
             **{f"operation.{field}": value for field, value in {**fields, "launcher": self.id}.items()},
         )
 
+    def launch_graph(self, *nodes):
+        """Each node is a queue, a kernel's name, its delay from now and its time. The first queue is the launch's."""
+        own = nodes[0][0]
+        work = own.last_work = self.timeline.identity("work", own, len(own.events))
+        with self.slice(own.api_call("cuGraphLaunch")) as closing:
+            closing.append((own.api, "SUBMITS", work))
+        for queue, name, delay, ns in nodes:
+            fields = {"kind": Word("OPERATION_KERNEL"), "id": work, "duration_ns": ns, "delay_ns": delay}
+            queue.now = self.now + delay + ns
+            queue.event(
+                "OPERATION",
+                queue.now,
+                id=self.catalog.function(Frame(name, module="", kind="OPERATION", source="gpu")),
+                **{f"operation.{field}": value for field, value in {**fields, "launcher": self.id}.items()},
+            )
+        own.now = max(queue.now for queue, *_ in nodes)
+
     def synchronize(self, queue):
         self.check(queue.last_work, f"nothing has been launched on {queue}")
         call = queue.api_call("cuStreamSynchronize")

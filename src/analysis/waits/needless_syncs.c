@@ -48,7 +48,8 @@ static struct sync_state *state_new(const struct catalog *catalog)
     return state;
 }
 
-// Such a call may pass the results on, as MPI does from a device's memory.
+// Such a call may pass the results on, as MPI does from a device's memory. It may also be the one
+// that has waited.
 static bool may_need_results(const struct catalog *catalog, uint32_t function)
 {
     static const char *const harmless[] = {"",       "cuda",       "hip",         "hsa",   "opencl",
@@ -64,7 +65,7 @@ static void take_call(struct sync_scan *scan, const struct event *event)
 {
     const struct catalog *catalog = scan->part->catalog;
     struct thread_state *thread = &scan->state->threads[event->track];
-    if (event->kind == EVENT_BEGIN && may_need_results(catalog, event->id))
+    if (may_need_results(catalog, event->id))
         thread->last.works = 0;
     struct argument argument;
     for (struct cursor in = cursor_over(event->arguments); argument_read(&in, &argument);) {
