@@ -140,7 +140,7 @@ def test_real_messages(mpi):
 def test_real_collectives(mpi):
     found = Trace(mpi.record(mpi.ranks, "collectives", count=3)).collectives(1)
     assert found[:3] == [("BCAST", 0, 1, 40, 0), ("REDUCE", 0, 0, 24, 0), ("ALLREDUCE", 0, "NONE", 28, 28)]
-    later = "GATHER SCATTERV ALLGATHERV ALLTOALL ALLTOALLW REDUCE_SCATTER ALLREDUCE CREATE_HANDLE"
+    later = "GATHER SCATTERV ALLGATHERV ALLTOALL ALLTOALLW REDUCE_SCATTER ALLREDUCE"
     assert " ".join(row[0] for row in found[3:]) == later
 
 

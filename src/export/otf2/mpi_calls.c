@@ -17,6 +17,7 @@ struct posting_call {
         name, OTF2_COLLECTIVE_OP_##operation, OTF2_REGION_ROLE_##role \
     }
 
+// Calls that create communicators are not here, since Scalasca 2.6 aborts on their operation.
 static const struct collective {
     const char *name;
     OTF2_CollectiveOp operation;
@@ -40,13 +41,6 @@ static const struct collective {
     COLLECTIVE("reducescatterblock", REDUCE_SCATTER_BLOCK, COLL_ALL2ALL),
     COLLECTIVE("scan", SCAN, COLL_OTHER),
     COLLECTIVE("exscan", EXSCAN, COLL_OTHER),
-    COLLECTIVE("commdup", CREATE_HANDLE, COLL_OTHER),
-    COLLECTIVE("commdupwithinfo", CREATE_HANDLE, COLL_OTHER),
-    COLLECTIVE("commsplit", CREATE_HANDLE, COLL_OTHER),
-    COLLECTIVE("commsplittype", CREATE_HANDLE, COLL_OTHER),
-    COLLECTIVE("commcreate", CREATE_HANDLE, COLL_OTHER),
-    COLLECTIVE("cartcreate", CREATE_HANDLE, COLL_OTHER),
-    COLLECTIVE("cartsub", CREATE_HANDLE, COLL_OTHER),
 };
 
 // MPI_Iallreduce_c and torch.distributed.all_reduce are both "allreduce". NULL for other calls.
