@@ -24,6 +24,10 @@ def parse(text):
     return records
 
 
+def envelope(fields):
+    return fields["Communicator#"], fields["Tag"], fields["Length"]
+
+
 class Trace:
     def __init__(self, run, *options, output="trace"):
         need("otf2-print")
@@ -76,6 +80,10 @@ class Trace:
         group = self.definitions["GROUP"][self.definitions["COMM"][communicator]["Group#"]]
         return [int(rank) for rank in re.findall(r"(\d+) \(", group["text"])]
 
+    def rank_of(self, fields, role):
+        """A record numbers ranks within its communicator."""
+        return self.members(fields["Communicator#"])[fields[role]]
+
     def of_ranks(self, *kinds):
         for location, events in self.events.items():
             rank = self.definitions["LOCATION"][location]["Group#"]
@@ -84,7 +92,7 @@ class Trace:
     def messages(self):
         """Sender, receiver, communicator, tag and bytes."""
         sends = self.of_ranks("MPI_SEND", "MPI_ISEND")
-        return sorted((rank, f["Receiver"], f["Communicator#"], f["Tag"], f["Length"]) for rank, f in sends)
+        return sorted((rank, self.rank_of(f, "Receiver"), *envelope(f)) for rank, f in sends)
 
     def collectives(self, rank):
         ends = self.of_ranks("MPI_COLLECTIVE_END", "NON_BLOCKING_COLLECTIVE_COMPLETE")
@@ -92,13 +100,12 @@ class Trace:
 
     def check_matching(self):
         receives = self.of_ranks("MPI_RECV", "MPI_IRECV")
-        received = sorted((f["Sender"], rank, f["Communicator#"], f["Tag"], f["Length"]) for rank, f in receives)
+        received = sorted((self.rank_of(f, "Sender"), rank, *envelope(f)) for rank, f in receives)
         assert received == self.messages()
         for communicator in self.definitions["COMM"]:
             members = self.members(communicator)
             orders = {tuple(c[:3] for c in self.collectives(rank) if c[1] == communicator) for rank in members}
             assert len(orders) == 1
-            assert all({m[0], m[1]} <= set(members) for m in received if m[2] == communicator)
         for events in self.events.values():
             requests = Counter()
             for kind, _, fields in events:

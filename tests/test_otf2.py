@@ -125,6 +125,23 @@ def test_ranks_are_numbered_across_nodes(generate):
     assert trace.collectives(69) == [("BARRIER", 0, "NONE", 0, 0)]
 
 
+def test_ranks_are_numbered_within_their_communicator(generate):
+    timeline = Timeline()
+    _, first, _, second = timeline.ranks(4)
+    group = ("communicator", "UINT", 77)
+    message, arguments = second.start_send(first, 8, 5)
+    with second.mpi_call("MPI_Send", MS, [group, *arguments]) as closing:
+        closing += [("sent_bytes", "AMOUNT", 8), ("completes", "KEY", message.identity)]
+    first.recv(second, MS, tag=5)
+    for rank in (first, second):
+        joining = [group, ("root", "INT", 3), ("members", "INT", 2), ("collective", "KEY", 1 << 40)]
+        with rank.mpi_call("MPI_Bcast", MS, joining) as closing:
+            closing.append(("completes", "KEY", 1 << 40))
+    trace = Trace(generate(timeline))
+    assert trace.members(1) == [1, 3] and trace.messages() == [(3, 1, 1, 5, 8)]
+    assert trace.collectives(1) == [("BCAST", 1, 1, 0, 0)]
+
+
 def test_real_messages(mpi):
     trace = Trace(mpi.record(mpi.ranks, "messages"))
     both = [(2, 8)] + [(3, 12)] * 4 + [(5, 20)] * 3 + [(7, 28)]

@@ -95,9 +95,12 @@ static void each_batch(struct otf2_trace *trace, void (*take)(struct batch *batc
 
 static void count_batch(struct batch *batch)
 {
-    for (size_t i = 0; i < batch->slots.count; i++)
+    for (size_t i = 0; i < batch->slots.count; i++) {
+        uint64_t process = track_at(batch->catalog, batch->threads[i].track)->parent;
         VEC_EACH (record, batch->threads[i].mpi.records)
-            otf2_messages_count(&batch->trace->messages, record);
+            otf2_messages_count(&batch->trace->messages, record,
+                                track_at(batch->catalog, process)->rank);
+    }
 }
 
 void otf2_count_messages(struct otf2_trace *trace)

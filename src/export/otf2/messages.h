@@ -14,12 +14,16 @@ struct otf2_messages {
     struct map lacking;   // by id: how many of its parties have not been counted
     struct map channels;  // the communicators of those outside MPI_COMM_WORLD
     struct map communicator_ids;
-    VEC(struct map) members; // of those communicators; their indices are the keys
+    VEC(number_vec) members; // of those communicators, as indices
+    struct map places;       // by communicator and index: its number there, from 1
 };
 
 // In the order of ranks.
 void otf2_messages_add_rank(struct otf2_messages *messages, uint64_t rank, uint32_t location);
-void otf2_messages_count(struct otf2_messages *messages, const struct otf2_record *record);
+void otf2_messages_count(struct otf2_messages *messages, const struct otf2_record *record,
+                         uint64_t rank);
+// Once all are counted.
+void otf2_messages_number_members(struct otf2_messages *messages);
 // False if it is left out.
 bool otf2_messages_write(struct otf2_messages *messages, const struct otf2_record *record,
                          uint64_t rank, struct otf2_stamp stamp);

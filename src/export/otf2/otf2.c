@@ -42,6 +42,7 @@ static void fill(struct otf2_trace *trace, struct export_request *request,
     otf2_define_sampling(archive, run);
     struct otf2_place **places = otf2_system_define(trace, run, filters);
     each_capture(trace, run, filters, places, otf2_count_messages);
+    otf2_messages_number_members(&trace->messages);
     each_capture(trace, run, filters, places, otf2_write_events);
     otf2_define_locations(archive);
     otf2_messages_define(&trace->messages, &trace->contexts);
