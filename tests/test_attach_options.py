@@ -60,7 +60,10 @@ CASES = [
         "--children=false --openmp=false --mpi=false --shmem=false --ucx off --kokkos=false --gpu=false --torch=false",
         lambda run: files(run) and "openmp" not in sources(run) and run.health()["processes"] == 1,
     ),
-    ("--profiler-api --gpu-hsa --gpu-counters SQ_WAVES --gpu-devices all --sysfs . --python", lambda run: files(run)),
+    (
+        "--profiler-api --roctx-pause --gpu-hsa --gpu-counters SQ_WAVES --gpu-devices all --sysfs . --python",
+        lambda run: files(run),
+    ),
     (
         "--metrics all --function-restrict ^compute$ --overhead off",
         lambda run: traced(run) == {"compute"} and run.view("metrics"),

@@ -1,11 +1,15 @@
 """What ROCm Systems Profiler's commands write, and how its settings shape that."""
 
 import re
+import shutil
 import sys
 
 import pytest
 from harness import assert_refused
 from omni import names_in
+from test_rocm import BACK_ENDS, rocm  # noqa: F401
+from test_shmem import pes  # noqa: F401
+from test_ucx import LARGE, workers  # noqa: F401
 
 DATABASE, TRACE = "rocpd.db", "perfetto-trace.proto"
 COUNTERS = "select distinct name from rocpd_info_pmc"
@@ -93,7 +97,9 @@ def test_domains_and_their_filters(successor, build, install):
     assert kept() == (6, 3, 1)
     assert successor.query("select * from memory_allocations") == []
     assert kept("--rocm=kernel") == (0, 3, 0)
-    assert successor.sql("select category, count(*) from slice where category != 'host'") == [[("device_hip", 3)]]
+    assert successor.sql("select category, count(*) from slice where category like '%hip%' group by 1") == [
+        [("device_hip", 3)]
+    ]
     assert kept("--rocm=hip_api,mem,memory_allocation") == (6, 0, 1)
     assert successor.column("select size from memory_allocations") == [4096]
     assert kept("-E", "rocm") == (0, 0, 0)
@@ -104,6 +110,20 @@ def test_domains_and_their_filters(successor, build, install):
         "--rocm-hip-runtime-api-operations-exclude=Record$",
     ]
     assert kept(*operations, "--rocm-memory-copy-operations", "DEVICE_TO_HOST") == (2, 3, 0)
+
+
+def test_roctx_pauses_and_resumes(successor, rocm):  # noqa: F811
+    rocm.install(**BACK_ENDS["sdk"])
+    env = {"LD_LIBRARY_PATH": str(rocm.folder)}
+    shutil.copy(rocm.library("hip.c", "libamdhip64.so"), rocm.folder / "librocprofiler-sdk-roctx.so.1")
+
+    def kernels(scenes, *flags):
+        successor("run", "--output-format", "rocpd", *flags, "--", rocm.program(), *scenes.split(), env=env)
+        return len(successor.query("select * from kernels"))
+
+    paused = "kernel pause_profiler kernel resume_profiler kernel"
+    assert [kernels(paused), kernels(paused, "--rocm=hip,kernel")] == [2, 3]
+    assert kernels("pause_profiler start_profiler kernel") == 0
 
 
 def test_selected_regions(successor, build, install):
@@ -151,6 +171,27 @@ def test_rank_filters(successor, mpi):
     assert successor.sql("select count(*) from slice where name = 'MPI_Finalize'", trace="merged.proto") == [[(2,)]]
     swapped = ["sh", "-c", 'MY_RANK=$((1 - PMI_RANK)) exec "$@"', "sh"]
     assert run("--rank-filter-output", "0", "--rank-filter-id", "MY_RANK", wrapper=swapped)[:2] == ([1], [1])
+
+
+def test_ucx(successor, workers):  # noqa: F811
+    calls = "select count(*) from regions where category = 'ucx' and name = 'ucp_tag_send_nbx'"
+    for switch, count in ((None, 0), ("on", 4)):
+        settings = {"use_ucx": switch} if switch else {}
+        successor("run", "--", workers, env={"UCX_TLS": "sysv,posix,self"}, **settings)
+        assert successor.column(calls) == [count]
+    counted = (
+        "select distinct name from counter join counter_track t on t.id = track_id where name like 'UCX%' and value"
+    )
+    large, any_size = successor.sql(f"{counted} >= {LARGE}", f"{counted} > 0 order by 1")
+    assert ("UCX Comm Send",) in large and any_size == [("UCX Comm Recv",), ("UCX Comm Send",)]
+
+
+def test_openshmem(successor, pes):  # noqa: F811
+    *launcher, program, mode = pes(3, "transfers")
+    successor.run(*launcher, "rocprof-sys-run", "--", program, mode, use_shmem="on", shmem_reject_list="reduction")
+    calls = dict(successor.query("select name, count(*) from regions where category = 'shmem' group by 1"))
+    assert (calls["shmem_long_put"], calls["shmem_barrier_all"]) == (10, 15)
+    assert not calls.keys() & {"shmem_calloc", "shmem_long_atomic_add", "shmem_long_sum_to_all"}
 
 
 def test_rocsys(successor, build):

@@ -81,6 +81,7 @@ struct agent_options agent_options_choose(const struct settings *settings,
         .use_cycle_counter = time->uses_cycles,
         .start_stopped = settings->start_stopped,
         .profiler_api = settings->profiler_api,
+        .roctx_pause = settings->profiler_api || settings->roctx_pause,
         .follow_children = settings->children,
         .slice_price_ticks = settings->overhead > 0
                                  ? (uint64_t)(SLICE_COST_NS * 100 / settings->overhead *

@@ -89,6 +89,8 @@
       "record nothing until the program calls kymo_start()") \
     X(SWITCH, profiler_api, "profiler-api", "", FOR_RECORDING, "false", "", \
       "let cudaProfilerStart, roctxProfilerPause, MPI_Pcontrol and their kind start and stop recording") \
+    X(SWITCH, roctx_pause, "roctx-pause", "", FOR_RECORDING, "false", "", \
+      "like --profiler-api, but only for roctxProfilerPause and roctxProfilerResume") \
     X(SWITCH, instrument, "instrument", "", FOR_RECORDING | COMMON, "false", "", \
       "trace every call of the executable's functions") \
     X(PATTERNS, function_include, "function-include", "I", FOR_SELECTING | COMMON, "", "REGEX", \

@@ -94,7 +94,7 @@ struct agent_options {
     uint32_t stack_depth;
     bool use_cycle_counter;
     bool use_perf;
-    bool start_stopped, profiler_api;
+    bool start_stopped, profiler_api, roctx_pause;
     bool follow_children;
     bool lock_waits, lock_calls, mpi, openmp, kokkos, heap, io;
     bool torch;

@@ -194,6 +194,8 @@ static void set_devices(struct omni_settings *settings, struct settings *out)
                       : devices.count ? buffer_text(&devices)
                                       : "auto");
     SETTINGS_SET_TEXT(out, gpu_counters, counters);
+    SETTINGS_SET(out, roctx_pause,
+                 settings->product->is_successor && omni_on(settings, OMNI_USE_ROCTX));
     SETTINGS_SET(out, gpu_hsa,
                  omni_on(settings, OMNI_ROCTRACER_HSA_API) ||
                      omni_on(settings, OMNI_ROCTRACER_HSA_ACTIVITY));

@@ -82,9 +82,13 @@ static void count_bytes(struct writing *work, const struct omni_region *region)
     struct argument argument;
     for (struct cursor in = cursor_over(region->arguments);
          library < COUNT_OF(libraries) && argument_read(&in, &argument);) {
-        bool receives = text_equal(catalog_text(work->catalog, argument.name), ARG_RECEIVED) ||
-                        text_equal(catalog_text(work->catalog, region->label), "ncclRecv");
-        if (argument.type == ARGUMENT_AMOUNT)
+        const char *name = catalog_text(work->catalog, argument.name),
+                   *call = catalog_text(work->catalog, region->label);
+        // The calls of UCX and NCCL tell a size, and their names say which way it goes.
+        bool is_size = text_equal(name, ARG_BYTES),
+             receives = text_equal(name, ARG_RECEIVED) ||
+                        (is_size && (strcasestr(call, "recv") || text_after(call, "ucp_get")));
+        if (argument.type == ARGUMENT_AMOUNT || is_size)
             omni_counters_add_bytes(&work->counters, libraries[library][1 + receives],
                                     region->track, region->ns, argument.value);
     }

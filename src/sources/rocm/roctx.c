@@ -1,5 +1,6 @@
 // ROCTx's ranges and marks. Hooks serve both of its libraries, and leave their one callback free.
 #include "agent/api/device_api.h"
+#include "agent/events/recording.h"
 #include "agent/patching/hook.h"
 #include "agent/session.h"
 #include "bare/hash.h"
@@ -51,9 +52,10 @@ HOOK_EVERY_COPY(roctxRangeStop, IN_ROCTX)
 // The argument names a thread, or is 0 for all. Like AMD's own profiler, kymo takes any for all.
 #define REQUESTS(function, is_on)                                      \
     HOOK_EVERY_COPY(function, .modules = "librocprofiler-sdk-roctx\0", \
-                    .wanted = &agent.options.profiler_api)             \
+                    .wanted = &agent.options.roctx_pause)              \
     {                                                                  \
-        kymo_source_request_recording(is_on);                          \
+        if (agent.stopped == (is_on))                                  \
+            recording_switch(is_on, true);                             \
         return hook_call_original(call);                               \
     }
 
