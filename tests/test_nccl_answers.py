@@ -213,6 +213,17 @@ def test_one_process_with_several_devices(generate):
     assert pick(diagnoses(run)["late_rank"], "subject", "cost_ns") == ["rank 1 (GPU 1)", 40 * MS]
 
 
+def test_spinning_does_not_count_as_balanced_load(generate):
+    timeline = Timeline()
+    gpus = [Gpu(rank, f"GPU {number}") for number, rank in enumerate(timeline.ranks(2))]
+    gpus[0].compute("forward", 19 * MS)
+    gpus[1].compute("forward", 79 * MS)
+    Communicator(gpus).all_reduce(20 * MS, 2 * MB)
+    end_step(gpus)
+    values = {row["name"]: row["value"] for row in generate(timeline).view("efficiency")}
+    assert pick(values, "gpu_load_balance", "gpu_communication_efficiency") == pytest.approx([50 / 80, 80 / 100])
+
+
 def test_a_long_run_is_read_in_stretches(generate):
     timeline, gpus, world = job(2)
     with timeline.repeat(20000, every=8 * MS):

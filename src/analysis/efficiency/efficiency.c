@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "analysis/efficiency/useful_time.h"
+#include "analysis/nccl/analysis.h"
 #include "analysis/path/what_if.h"
 #include "analysis/views/views.h"
 #include "analysis/waits/devices.h"
@@ -120,12 +121,29 @@ static void put_openmp(struct table *table, const struct sums *sums)
               "barriers, locks and the runtime");
 }
 
-static void put_devices(struct table *table, const device_use_vec *devices, double length_ns)
+// For the label of each device that uses NCCL: 1 + its time in other kernels.
+static struct map computing_beside_nccl(const struct profile *profile)
 {
+    struct map computing_ns = {0};
+    VEC_EACH (device, profile_nccl(profile)->devices) {
+        SCOPED_MEMORY char *label = device_label(profile, device->part, device->name);
+        uint64_t key = hash_bytes(label, strlen(label));
+        if (device->figures.kernels)
+            map_put(&computing_ns, key, MAX(map_get(&computing_ns, key), 1) + device->computing_ns);
+    }
+    return computing_ns;
+}
+
+// NCCL's kernels spin for late ranks, and would make all devices look equally loaded.
+static void put_devices(struct table *table, const struct profile *profile, double length_ns)
+{
+    const device_use_vec *devices = profile_devices(profile);
+    SCOPED(map_free) struct map computing_ns = computing_beside_nccl(profile);
     double sum_ns = 0, most_ns = 0, most_busy_ns = 0;
     VEC_EACH (device, *devices) {
+        uint64_t known = map_get(&computing_ns, hash_bytes(device->name, strlen(device->name)));
         // Kernels on several queues may overlap.
-        double ns = (double)MIN(device->ns[OPERATION_KERNEL], device->busy_ns);
+        double ns = (double)MIN(known ? known - 1 : device->ns[OPERATION_KERNEL], device->busy_ns);
         sum_ns += ns;
         most_ns = MAX(most_ns, ns);
         most_busy_ns = MAX(most_busy_ns, (double)device->busy_ns);
@@ -133,7 +151,8 @@ static void put_devices(struct table *table, const device_use_vec *devices, doub
     double mean_ns = sum_ns / (double)devices->count;
     put_ratio(table, 0, "gpu_parallel_efficiency", mean_ns, length_ns, "all but kernels");
     put_ratio(table, 1, "gpu_load_balance", mean_ns, most_ns, "unequal devices");
-    put_ratio(table, 1, "gpu_communication_efficiency", most_ns, most_busy_ns, "copies");
+    put_ratio(table, 1, "gpu_communication_efficiency", most_ns, most_busy_ns,
+              computing_ns.count ? "copies and NCCL" : "copies");
     put_ratio(table, 1, "gpu_orchestration_efficiency", most_busy_ns, length_ns, "idle devices");
 }
 
@@ -152,5 +171,5 @@ void view_efficiency(const struct profile *profile, struct table *table)
         put_openmp(table, &sums);
     const device_use_vec *devices = profile_devices(profile);
     if (devices->count)
-        put_devices(table, devices, run.has_mpi ? run.length_ns : (double)profile_wall_ns(profile));
+        put_devices(table, profile, run.has_mpi ? run.length_ns : (double)profile_wall_ns(profile));
 }
