@@ -240,6 +240,14 @@ def test_a_long_run_is_read_in_stretches(generate):
     assert costs == pytest.approx({"late_rank": 40 * S, "exposed_communication": 40 * S}, rel=0.1)
 
 
+def test_kernels_in_perfetto(generate):
+    keys = ", ".join(f"extract_arg(arg_set_id, '{key}')" for key in ("call", "number", "communicator"))
+    (rows,) = generate(training(ranks=2)).sql(
+        f"select distinct {keys} from gpu_slice where name glob 'nccl*' order by ts"
+    )
+    assert rows == [("ncclAllReduce", step + 1, 77) for step in range(STEPS)]
+
+
 def test_summary_and_sql(generate, kymo):
     run = generate(training(slow_rank(2), transfer=2 * MS))
     summary = " ".join(kymo("report", run.folder).stdout.split())

@@ -239,14 +239,19 @@ static uint64_t context_of(struct trace *trace, const struct track_item *queue)
     return id;
 }
 
-static void write_extra(struct buffer *out, const char *name, uint64_t value)
+static void write_extra_text(struct buffer *out, const char *name, const char *text)
 {
-    char text[24];
-    snprintf(text, sizeof text, "%" PRIu64, value);
     PROTO_MESSAGE (out, STAGE_EXTRA) {
         proto_text(out, EXTRA_NAME, name);
         proto_text(out, EXTRA_VALUE, text);
     }
+}
+
+static void write_extra(struct buffer *out, const char *name, uint64_t value)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, value);
+    write_extra_text(out, name, text);
 }
 
 static void write_details(const struct trace *trace, const struct operation *operation)
@@ -259,7 +264,9 @@ static void write_details(const struct trace *trace, const struct operation *ope
         const char *name = catalog_text(trace->catalog, argument.name);
         if (argument.type == ARGUMENT_AWAITS)
             proto_number(out, STAGE_AWAITED, argument.value);
-        if (argument.type != ARGUMENT_KEY)
+        if (argument.type == ARGUMENT_NAME)
+            write_extra_text(out, name, catalog_text(trace->catalog, argument.value));
+        else if (argument.type != ARGUMENT_KEY)
             write_extra(out, argument.type == ARGUMENT_AWAITS ? "waits_for" : name, argument.value);
         for (size_t i = 0; i < COUNT_OF(shape); i++)
             shape[i] = text_equal(name, shape_names[i]) ? argument.value : shape[i];
