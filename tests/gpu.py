@@ -76,3 +76,21 @@ def assert_markers(run):
     assert [row["name"] for row in run.view("gpu") if row["kind"] == "range" and row["total_ns"] >= 20 * MS] != []
     (ranges,) = run.sql("select name, depth from slice where name in ('early', 'late') and dur >= 2e7 order by ts")
     assert ranges == [("early", 0), ("late", 0)]
+
+
+def copy_kinds(run):
+    """Whether each copy was of pageable memory, and synchronous, by its bytes."""
+    keys = ", ".join(f"ifnull(extract_arg(arg_set_id, '{key}'), '') != ''" for key in ("pageable", "synchronous"))
+    (rows,) = run.sql(f"select extract_arg(arg_set_id, 'bytes'), {keys} from gpu_slice")
+    return {int(size): tuple(flags) for size, *flags in rows if str(size).isdigit()}
+
+
+def allocations(run):
+    """The peak and the unfreed bytes, by device, kind and the function that allocated."""
+    rows = [row for row in run.view("gpu_memory") if row["site"] != "(all)"]
+    return {(r["device"], r["kind"], r["site"].split()[0]): (r["peak_bytes"], r["unfreed_bytes"]) for r in rows}
+
+
+def migrations(run):
+    columns = ("device", "to_device_bytes", "to_host_bytes", "device_faults", "host_faults")
+    return {row["site"].split()[0]: tuple(row[column] for column in columns) for row in run.view("migrations")}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import call_layouts
 import pytest
-from gpu import STAND_INS, assert_streams, links
+from gpu import STAND_INS, allocations, assert_streams, copy_kinds, links, migrations
 from harness import ROOT, execute
 
 FIRST, SECOND = "NVIDIA H100 (0000:83:00.0)", "NVIDIA H100 (0000:84:00.0)"
@@ -88,6 +88,7 @@ def test_a_device_is_named_by_its_address_and_not_its_number(stand_ins):
     assert run.view("gpu").named("on first")["device"] == SECOND
 
 
+@pytest.mark.slow
 def test_each_thread_has_its_own_default_stream(stand_ins):
     _, _, waits, _ = links(stand_ins.play("threads"), "flows")
     assert waits == {
@@ -102,6 +103,20 @@ def test_the_nodes_of_a_graph_belong_to_its_launches(stand_ins):
     assert done == dict.fromkeys(["fill", "first node", "second node"], 3)
     assert launches == {("cudaGraphLaunch", name): 3 for name in done}
     assert losses(run) == (0, "")
+
+
+def test_allocations_and_kinds_of_copies(stand_ins):
+    run = stand_ins.play("copies")
+    assert allocations(run) == {(FIRST, "device", "copies"): (4096, 4096), ("host", "pinned", "copies"): (2000, 2000)}
+    assert copy_kinds(run) == {1000: (1, 0), 2000: (0, 0), 3000: (0, 0), 500: (1, 1)}
+
+
+def test_unified_memory(stand_ins):
+    run = stand_ins.play("unified")
+    assert (migrations(run), losses(run)) == ({"unified": (FIRST, 8192, 4096, 3, 1)}, (0, ""))
+    run = stand_ins.play("unified", env={"PRETEND_NO_UNIFIED": "1"})
+    assert work(run) == {"touch": 1}
+    assert "migrations are missing: CUPTI answered CUPTI_ERROR_UM_PROFILING_NOT_SUPPORTED" in run.result.stderr
 
 
 def test_records_without_times_and_dropped_ones_are_counted_once(stand_ins):

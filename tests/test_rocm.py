@@ -8,7 +8,17 @@ from pathlib import Path
 
 import call_layouts
 import pytest
-from gpu import SCALE, STAND_INS, assert_arguments, assert_markers, assert_streams, links
+from gpu import (
+    SCALE,
+    STAND_INS,
+    allocations,
+    assert_arguments,
+    assert_markers,
+    assert_streams,
+    copy_kinds,
+    links,
+    migrations,
+)
 from harness import conda_prefix, execute, need
 from test_python_sharing import ask, attached, started
 
@@ -251,16 +261,31 @@ def test_a_launch_that_fails_is_no_loss(rocm):
     assert (run.result.stdout, kernels(run), run.health()["lost_events"]) == ("9\n", {"plain": 1}, 0)
 
 
-@every_back_end
+@pytest.mark.parametrize("back_end", [pytest.param("callback", marks=pytest.mark.slow), "sdk"])
 def test_allocations_and_pageable_copies(rocm, back_end):
     run = rocm.install(**BACK_ENDS[back_end]).play("memory")
     assert run.result.stdout == "2 2\n"
+    assert allocations(run) == {
+        (FIRST, "device", "memory"): (1 << 20, 0),
+        (SECOND, "device", "memory"): (3 << 20, 3 << 20),
+        ("host", "pinned", "memory"): (2000, 2000),
+    }
+    assert copy_kinds(run) == {1000: (1, 0), 2000: (0, 0)}
+
+
+@pytest.mark.slow
+def test_memory_from_before_an_attach_is_not_called_pageable(kymo, rocm):
+    program = rocm.install(**BACK_ENDS["callback"]).program()
+    scenes = ["pinned_copy", "await_line", "kernel", "pinned_copy", "await_line"]
+    with started(program, *scenes) as process, attached(kymo, process, until=None) as run:
+        assert ask(process, "") == "ready"
+    assert copy_kinds(run) == {2000: (0, 0)}
 
 
 def test_unified_memory(rocm):
     rocm.install(**BACK_ENDS["sdk"]).write("dev/kfd")
     run = rocm.play("unified", HSA_XNACK="1")
-    assert run.health()["lost_events"] == 3
+    assert (migrations(run), run.health()["lost_events"]) == ({"unified": (FIRST, 8192, 4096, 1, 1)}, 3)
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ static void copies(void)
     cudaMemcpyAsync(device, pageable, sizeof pageable, cudaMemcpyHostToDevice, NULL);
     cudaMemcpyAsync(pinned, device, 2000, cudaMemcpyDeviceToHost, NULL);
     cudaMemsetAsync(device, 1, 3000, NULL);
-    cudaDeviceSynchronize();
+    cudaMemcpy(pageable, device, 500, cudaMemcpyDeviceToHost);
 }
 
 static __attribute__((noinline)) void unified(void)

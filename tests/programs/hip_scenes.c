@@ -133,6 +133,16 @@ static void memory(void)
     hipSetDevice(0);
 }
 
+// The buffer is allocated only the first time.
+static void pinned_copy(void)
+{
+    static void *pinned;
+    if (!pinned)
+        hipHostMalloc(&pinned, 2000, 0);
+    hipMemcpyAsync(stream, pinned, 2000, 1, stream);
+    hipStreamSynchronize(stream);
+}
+
 static void failure(void)
 {
     printf("%d\n", launch(hipLaunchKernel, "refused", NULL, 0));
@@ -203,12 +213,12 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {SCENE(kernel),         SCENE(environment),     SCENE(stuck),
-                  SCENE(graph),          SCENE(untimed),         SCENE(defaults),
-                  SCENE(memory),         SCENE(failure),         SCENE(unified),
-                  SCENE(force),          SCENE(load_sdk),        SCENE(own_tracer),
-                  SCENE(pause_profiler), SCENE(resume_profiler), SCENE(await_line),
-                  SCENE(extended),       SCENE(forks),           SCENE(start_profiler)};
+    } scenes[] = {
+        SCENE(kernel),         SCENE(environment),     SCENE(stuck),         SCENE(graph),
+        SCENE(untimed),        SCENE(defaults),        SCENE(memory),        SCENE(failure),
+        SCENE(unified),        SCENE(force),           SCENE(load_sdk),      SCENE(own_tracer),
+        SCENE(pause_profiler), SCENE(resume_profiler), SCENE(await_line),    SCENE(extended),
+        SCENE(pinned_copy),    SCENE(forks),           SCENE(start_profiler)};
     for (int word = 1; word < count; word++)
         for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)
             if (strcmp(words[word], scenes[i].name) == 0)

@@ -231,6 +231,8 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) { CALL(cudaMalloc, v3020, *de
 cudaError_t cudaMallocHost(void **ptr, size_t size) { CALL(cudaMallocHost, v3020, *ptr = pinned = malloc(size), ptr, size); }
 cudaError_t cudaMallocManaged(void **devPtr, size_t size, unsigned flags) { CALL(cudaMallocManaged, v6000, *devPtr = managed = malloc(size), devPtr, size, flags); }
 cudaError_t cudaFree(void *devPtr) { CALL(cudaFree, v3020, (void)0, devPtr); }
+cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind)
+{ CALL(cudaMemcpy, v3020, (copy(dst, src, count, kind, NULL), await(NULL_STREAM_ID, NULL_STREAM_ID)), dst, src, count, kind); }
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind, cudaStream_t stream)
 { CALL(cudaMemcpyAsync, v3020, copy(dst, src, count, kind, stream), dst, src, count, kind, stream); }
 cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream)

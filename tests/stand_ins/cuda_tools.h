@@ -8,7 +8,7 @@
 
 // clang-format off
 #define RUNTIME_CALLS(X) \
-    X(cudaSetDevice, v3020) X(cudaGetLastError, v3020) X(cudaDeviceSynchronize, v3020) X(cudaMalloc, v3020) \
+    X(cudaSetDevice, v3020) X(cudaMemcpy, v3020) X(cudaGetLastError, v3020) X(cudaDeviceSynchronize, v3020) X(cudaMalloc, v3020) \
     X(cudaMallocManaged, v6000) X(cudaMallocHost, v3020) X(cudaFree, v3020) X(cudaMemcpyAsync, v3020) \
     X(cudaMemsetAsync, v3020) X(cudaLaunchKernel, v7000) X(cudaLaunchKernel_ptsz, v7000) X(cudaStreamCreate, v3020) \
     X(cudaStreamSynchronize, v3020) X(cudaStreamSynchronize_ptsz, v7000) X(cudaEventRecord, v3020) \
@@ -24,6 +24,7 @@ struct CUctx_st {
     uint32_t device;
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding)
 struct cuda_work {
     CUpti_ActivityKind kind;
     const char *kernel;

@@ -26,6 +26,8 @@ struct rocm_events {
     // Around a call that may start the rocprofiler-sdk at that path. `tables` may be NULL.
     void (*enter_sdk)(const char *path, const struct rocm_tables *tables);
     void (*leave_sdk)(const struct rocm_tables *tables, int status);
+    // kymo has attached, and the program may have memory already.
+    void (*miss_allocations)(void);
     // Someone sets HIP's callback, or one of roctracer's for HIP.
     void (*take_callback)(void);
     // The thread's next call of HIP has the suffix _spt, which only the SDK would tell.

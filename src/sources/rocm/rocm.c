@@ -27,6 +27,8 @@ static NOINLINE const struct rocm_events *tool(void)
         return LOAD(loaded_tool);
     const struct rocm_events *events = tool_load(TOOL_LIBRARY, "kymo_rocm_events");
     has_failed = !events;
+    if (events && !agent.arguments)
+        events->miss_allocations();
     if (events)
         STORE(loaded_tool, events);
     else

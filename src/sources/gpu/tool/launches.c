@@ -91,6 +91,10 @@ void stream_report(struct source_operation operation, uint64_t correlation, uint
         ((pending->from_is_pageable && text_equal(operation.name, COPY_TO_DEVICE)) ||
          (pending->to_is_pageable && text_equal(operation.name, COPY_TO_HOST))))
         operation.flags |= OPERATION_PAGEABLE;
+    if (operation.flags & OPERATION_PAGEABLE)
+        ADD(arguments, "pageable", ARGUMENT_BOOL, true);
+    if (operation.flags & OPERATION_BLOCKS)
+        ADD(arguments, "synchronous", ARGUMENT_BOOL, true);
     report(operation, pending, start_ns, arguments);
 }
 

@@ -88,8 +88,8 @@ static void describe_copy(struct acting_call *call, struct pending_launch *launc
     const struct call_values *values = &call->values;
     enum memory_kind to = values->to ? memory_kind_at(values->to) : MEMORY_DEVICE,
                      from = values->from ? memory_kind_at(values->from) : MEMORY_DEVICE;
-    launch->to_is_pageable = to == MEMORY_KINDS;
-    launch->from_is_pageable = from == MEMORY_KINDS;
+    launch->to_is_pageable = to == MEMORY_KINDS && !call->api->missed_allocations;
+    launch->from_is_pageable = from == MEMORY_KINDS && !call->api->missed_allocations;
     if (!values->stream && (values->to || values->from) &&
         (values->copy_kind == COPY_WITHIN_DEVICES || (is_on_device(to) && is_on_device(from))))
         call->effects &= ~(unsigned)AWAITS_STREAM;

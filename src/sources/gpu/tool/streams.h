@@ -9,6 +9,8 @@ struct stream_api {
     const char *name;
     // In HIP's older layout, a pointer to a pointer is followed by a copy of its target.
     bool copies_targets;
+    // The tracer came late, so memory that it does not know need not be pageable.
+    bool missed_allocations;
     // By the number that the program selects it with. Either may be NULL. Its calls are hidden.
     const struct device *(*device_numbered)(int number);
 };

@@ -7,7 +7,14 @@
 
 enum { WORK_KERNEL, WORK_COPY };
 
+static struct stream_api api = {
+    .category = NAME_HIP, .name = API_NAME, .copies_targets = true, .device_numbered = hip_device};
 static __thread bool is_per_thread;
+
+void activity_miss_allocations(void)
+{
+    api.missed_allocations = true;
+}
 
 void activity_next_call_is_per_thread(void)
 {
@@ -29,10 +36,6 @@ static const char *per_thread_name(uint32_t id, const char *name)
 
 void activity_call_begin(uint32_t id, const char *name, const struct api_data *data)
 {
-    static const struct stream_api api = {.category = NAME_HIP,
-                                          .name = API_NAME,
-                                          .copies_targets = true,
-                                          .device_numbered = hip_device};
     name = is_per_thread ? per_thread_name(id, name) : name;
     is_per_thread = false;
     stream_call_begin(&api, name, data->arguments, data->correlation);

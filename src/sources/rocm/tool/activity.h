@@ -21,6 +21,7 @@ struct activity {
     };
 };
 
+void activity_miss_allocations(void);
 // They report hipMemcpy_spt, which uses the thread's own stream, as hipMemcpy.
 void activity_next_call_is_per_thread(void);
 void activity_call_begin(uint32_t id, const char *name, const struct api_data *data);

@@ -135,5 +135,6 @@ const struct rocm_events kymo_rocm_events = {.reach = reach,
                                              .register_tables = register_tables,
                                              .enter_sdk = enter_sdk,
                                              .leave_sdk = sdk_leave,
+                                             .miss_allocations = activity_miss_allocations,
                                              .take_callback = take_callback,
                                              .call_per_thread = call_per_thread};
