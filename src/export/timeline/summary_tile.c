@@ -118,11 +118,16 @@ static void sum_others(struct summing *work, const struct totals *totals,
         if (!part_stack_is_in_mpi(work->part, wait->stack))
             sums_of(work, wait->track)->ns[lane_state_of_wait(wait->kind % WAIT_KIND_COUNT)] +=
                 wait->waited_ns;
+    // A kernel has a total for each stack that launched it.
+    SCOPED(map_free) struct map by_name = {0};
     VEC_EACH (total, totals->works) {
         struct track_sums *sums = sums_of(work, total->track);
         sums->ns[LANE_DEVICE] += total->kind == OPERATION_RANGE ? 0 : total->durations.sum_ns;
-        if (total->durations.sum_ns > sums->root_ns) {
-            sums->root_ns = total->durations.sum_ns;
+        uint64_t key = key_pair(total->track, total->function),
+                 ns = map_get(&by_name, key) + total->durations.sum_ns;
+        map_put(&by_name, key, ns);
+        if (ns > sums->root_ns) {
+            sums->root_ns = ns;
             sums->operation = total->function;
         }
     }
