@@ -126,6 +126,22 @@ def test_roctx_pauses_and_resumes(successor, rocm):  # noqa: F811
     assert kernels("pause_profiler start_profiler kernel") == 0
 
 
+def test_reports_on_unified_memory(successor, rocm):  # noqa: F811
+    rocm.install(**BACK_ENDS["sdk"]).write("dev/kfd")
+    env = {"LD_LIBRARY_PATH": str(rocm.folder), "HSA_XNACK": "1"}
+    settings = {"use_unified_memory_profiling": "on", "unified_memory_output_path": "out/ump"}
+    successor("run", "--", rocm.program(), "unified", env=env, **settings)
+    report = successor.json("ump/unified_memory.json")
+    triggers = {"gpu_page_fault": 1, "cpu_page_fault": 1, "prefetch": 0, "ttm_eviction": 0, "unknown": 0}
+    assert report["summary"] == {"total_page_faults": 1, "xnack_enabled": True, "migration_triggers": triggers}
+    (device,) = report["devices"]
+    sums = {way: (s["count"], s["total_size_bytes"], s["total_time_ns"]) for way, s in device["migrations"].items()}
+    assert sums == {"host_to_device": (1, 8192, 3000), "device_to_host": (1, 4096, 2000), "device_to_device": (0, 0, 0)}
+    text = " ".join((successor.out / "ump/unified_memory.txt").read_text().split())
+    assert "1 8.0000KB 8.0000KB 8.0000KB 8.0000KB 0.0030ms 2.73 GB/s Host To Device" in text
+    assert text.endswith("Total Page Faults: 1 Migration Triggers: GPU page fault: 1 CPU page fault: 1")
+
+
 def test_selected_regions(successor, build, install):
     # One stand-in has the functions of both libraries.
     hip = install("hip.c", "libamdhip64.so.6.3.1")

@@ -165,6 +165,11 @@ enum operation_flags {
 #define MIGRATION_TO_DEVICE "migration to device"
 #define MIGRATION_TO_HOST "migration to host"
 #define MIGRATION_BETWEEN_DEVICES "migration between devices"
+#define ARG_TRIGGER "trigger" // of a migration, where the driver tells it
+#define TRIGGER_PREFETCH "prefetch"
+#define TRIGGER_DEVICE_FAULT "device fault"
+#define TRIGGER_HOST_FAULT "host fault"
+#define TRIGGER_EVICTION "eviction"
 
 #define SOURCE_MARKER "marker"
 #define SOURCE_IO "io"

@@ -1,5 +1,6 @@
 #include "omnitrace/cli/implications.h"
 
+#include "omnitrace/export/unified_memory.h"
 #include "omnitrace/settings/components.h"
 #include "omnitrace/settings/domains.h"
 
@@ -61,6 +62,10 @@ void implications_warn(const struct omni_invocation *invocation)
         omni_warn(invocation,
                   "%sSAMPLING_AINICS: kymo polls the kernel's counts of bytes and packets, which "
                   "lack RDMA traffic",
+                  prefix);
+    if (omni_on(settings, OMNI_USE_UNIFIED_MEMORY_PROFILING) && !omni_xnack_is_on())
+        omni_warn(invocation,
+                  "%sUSE_UNIFIED_MEMORY_PROFILING: an AMD GPU reports nothing without HSA_XNACK=1",
                   prefix);
     if (omni_on(settings, OMNI_TRACE_LEGACY))
         omni_log(invocation, 0, " %sTRACE_LEGACY: the trace is written when the program has ended",

@@ -12,6 +12,7 @@
 #include "omnitrace/export/files.h"
 #include "omnitrace/export/rocpd.h"
 #include "omnitrace/export/trace.h"
+#include "omnitrace/export/unified_memory.h"
 
 struct result_writer {
     const struct omni_invocation *invocation;
@@ -242,6 +243,24 @@ static struct error *write_coverage(struct result_writer *work)
     return output_close(&output, NULL);
 }
 
+static struct error *write_unified_memory(struct result_writer *work, uint32_t index)
+{
+    const char *name = "unified_memory",
+               *folder = omni_text(&work->invocation->settings, OMNI_UNIFIED_MEMORY_OUTPUT_PATH);
+    const struct omni_group *group = group_at(work, index);
+    SCOPED_JSON *report = omni_json_unified_memory(&work->run, index);
+    SCOPED_MEMORY char *stem = text_format("%s%s%s", folder, *folder ? "/" : "", name),
+                       *json_path = path_of_output(work->invocation, group, "", stem, "json"),
+                       *path = path_of_output(work->invocation, group, "", stem, "txt");
+    announce(work, group, name, json_path);
+    TRY(write_json_file(json_path, report));
+    struct output output;
+    announce(work, group, name, path);
+    TRY(output_open_with_folders(&output, path));
+    omni_unified_memory_print(output.file, group->pid, report);
+    return output_close(&output, NULL);
+}
+
 static struct error *write_experiments(struct result_writer *work)
 {
     const struct omni_settings *settings = &work->invocation->settings;
@@ -319,6 +338,10 @@ static void write_all(struct result_writer *work)
         warn_if_failed(invocation, write_trace_file(work, ALL_GROUPS, merged));
     if (omni_on(settings, OMNI_PROFILE))
         warn_if_failed(invocation, write_profiles(work));
+    for (uint32_t group = 0;
+         omni_on(settings, OMNI_USE_UNIFIED_MEMORY_PROFILING) && group < work->run.groups.count;
+         group++)
+        warn_if_failed(invocation, write_unified_memory(work, group));
     if (omni_on(settings, OMNI_USE_CODE_COVERAGE))
         warn_if_failed(invocation, write_coverage(work));
     if (omni_on(settings, OMNI_USE_CAUSAL))

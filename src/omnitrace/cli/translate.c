@@ -202,6 +202,7 @@ static void set_devices(struct omni_settings *settings, struct settings *out)
     SETTINGS_SET(out, gpu,
                  omni_on(settings, OMNI_USE_ROCTRACER) || omni_on(settings, OMNI_USE_ROCTX) ||
                      omni_on(settings, OMNI_USE_RCCLP) || polls ||
+                     omni_on(settings, OMNI_USE_UNIFIED_MEMORY_PROFILING) ||
                      *omni_text(settings, OMNI_SELECTED_REGIONS));
     if (!omni_on(settings, OMNI_USE_ROCTRACER)) {
         omni_set(settings, OMNI_ROCTRACER_HIP_API, "false");

@@ -186,8 +186,8 @@
     X(GPU_PERF_COUNTERS, TEXT, "", "rocprofsys rocm hardware_counters lacking", "GPU counters are not polled; ROCM_EVENTS reads them for each kernel") \
     X(ROCM_SPM_EVENTS, TEXT, "", "rocprofsys rocm hardware_counters advanced lacking", "GPU counters are not streamed; ROCM_EVENTS reads them for each kernel") \
     X(ROCM_SPM_SAMPLE_INTERVAL, INT, "0", "rocprofsys rocm hardware_counters advanced lacking", "GPU counters are not streamed") \
-    X(USE_UNIFIED_MEMORY_PROFILING, BOOL, "false", "rocprofsys backend rocm lacking", "a GPU's page faults and migrations are not recorded") \
-    X(UNIFIED_MEMORY_OUTPUT_PATH, TEXT, "", "rocprofsys rocm io advanced lacking", "there is no report on unified memory") \
+    X(USE_UNIFIED_MEMORY_PROFILING, BOOL, "false", "rocprofsys backend rocm", "write reports on a GPU's page faults and migrations; needs HSA_XNACK=1") \
+    X(UNIFIED_MEMORY_OUTPUT_PATH, TEXT, "", "rocprofsys rocm io advanced", "a folder for the reports on unified memory") \
     X(USE_HIPFILE, BOOL, "false", "rocprofsys process_sampling advanced lacking", "hipFile's counters are not read") \
     X(HIPFILE_METRICS, TEXT, "", "rocprofsys process_sampling advanced lacking", "hipFile's counters are not read") \
     X(SELECTED_REGIONS, TEXT, "", "rocprofsys trace rocm", "keep only what happens while a ROCTx range with one of these names is started") \

@@ -177,7 +177,8 @@ void unified_report(const struct unified_event *event)
     kymo_source_add(tally, UNIFIED_TIME, event->duration_ns);
     const struct source_argument arguments[] = {
         {.name = ARG_BYTES, .type = ARGUMENT_AMOUNT, .value = event->amount},
-        {.name = "address", .type = ARGUMENT_POINTER, .value = event->address}};
+        {.name = "address", .type = ARGUMENT_POINTER, .value = event->address},
+        {.name = ARG_TRIGGER, .type = ARGUMENT_NAME, .value = (uintptr_t)event->trigger}};
     operation_report(
         (struct source_operation){.kind = OPERATION_COPY,
                                   .name = names[event->kind],
@@ -187,5 +188,6 @@ void unified_report(const struct unified_event *event)
                                   .queue = "unified memory",
                                   .duration_ns = event->duration_ns},
         NULL, event->start_ns,
-        (struct source_arguments){.items = arguments, .count = COUNT_OF(arguments)});
+        (struct source_arguments){.items = arguments,
+                                  .count = COUNT_OF(arguments) - !event->trigger});
 }

@@ -18,6 +18,7 @@ struct unified_event {
     enum unified_kind kind;
     const char *api;
     const struct device *device; // may be NULL
+    const char *trigger;         // of a migration; may be NULL
     uint64_t address;
     uint64_t amount;                // bytes, or faults
     uint64_t start_ns, duration_ns; // by the host's clock

@@ -77,9 +77,13 @@ void sdk_paging_start(bool (*subscribe)(uint32_t kind))
 
 static void take_migration(const struct paging_record *record, struct unified_event event)
 {
+    static const char *const triggers[] = {
+        TRIGGER_PREFETCH, TRIGGER_DEVICE_FAULT, [CAUSED_BY_HOST] = TRIGGER_HOST_FAULT,
+        TRIGGER_EVICTION};
     const struct device *from = sdk_device(record->migration.from),
                         *to = sdk_device(record->migration.to);
     event.device = to ? to : from;
+    event.trigger = record->cause < COUNT_OF(triggers) ? triggers[record->cause] : NULL;
     event.address = record->migration.start;
     if (record->cause == CAUSED_BY_HOST) {
         struct unified_event fault = event;
