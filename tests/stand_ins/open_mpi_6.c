@@ -1,6 +1,6 @@
-// The libmpi of Open MPI 6 has only the bindings, and the callbacks that mpi.h names. All else,
-// such as ompi_mpi_finalize, is in libopen_mpi; see ompi/Makefile.am. Here an older libmpi plays
-// that part.
+// The libmpi of Open MPI 6 has only the bindings. All else, even the callbacks that mpi.h names, is
+// in libopen_mpi; see ompi/Makefile.am and ompi/mpi/Makefile.am. Here an older libmpi plays that
+// part.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 
@@ -25,14 +25,5 @@ BINDINGS
 int PMPI_Abi_get_version(int *major, int *minor)
 {
     *major = *minor = -1;
-    return 0;
-}
-
-int OMPI_C_MPI_COMM_DUP_FN(void *communicator, int key, void *state, void *in, void **out,
-                           int *flag)
-{
-    (void)communicator, (void)key, (void)state;
-    *out = in;
-    *flag = 1;
     return 0;
 }

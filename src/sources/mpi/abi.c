@@ -3,9 +3,9 @@
 #define STANDARD_ABI_MAJOR 1
 #define STANDARD_BYTE 0x247 // MPI_BYTE
 
-// Each family has a function that the others lack. These two are in its mpi.h, so they stay in
-// libmpi, whereas Open MPI 6 has its internals in another library.
-LOCATE(OMPI_C_MPI_COMM_DUP_FN, IN_MPI);
+// Each family has a function that the others lack. These two are in its mpi.h, so they will stay.
+// Open MPI 6 has all but its bindings in another library.
+LOCATE(OMPI_C_MPI_COMM_DUP_FN, .modules = "libmpi\0libopen_mpi\0", .wanted = &agent.options.mpi);
 LOCATE(MPIR_Dup_fn, IN_MPI);
 
 mpi_handle PMPI_Comm_f2c(int number);
