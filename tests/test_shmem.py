@@ -142,3 +142,10 @@ def test_attach(kymo, pes):
     row = by_call(run)[0, "shmem_long_put"]
     assert 0 <= 32 * row["calls"] - row["sent_bytes"] <= 32  # the last may have been open
     assert traffic(run).keys() == {(0, 1), (1, 0)}
+
+
+@slow
+def test_under_rocprof_sys(successor, pes):
+    *launcher, program, mode = pes(3, "transfers")
+    successor.run(*launcher, "rocprof-sys-run", "--", program, mode, profile="on", use_shmem="on")
+    assert ("shmem_long_put", 10, 1) in successor.rows()

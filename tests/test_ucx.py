@@ -150,3 +150,11 @@ def test_attach(kymo, workers):
     assert job.returncode == 0
     row = run.view("ucx").named("ucp_put_nbx")
     assert row["sent_bytes"] == 8 * row["calls"] > 0
+
+
+@slow
+def test_under_rocprof_sys(successor, workers):
+    successor("run", "--", workers, profile="on", use_ucx="on", env={"UCX_TLS": "sysv,posix,self"})
+    assert successor.calls()["ucp_put_nbx"] == 1
+    successor("run", "--", workers, profile="on", env={"UCX_TLS": "sysv,posix,self"})
+    assert "ucp_put_nbx" not in successor.calls()
