@@ -129,6 +129,7 @@ def test_a_graphs_calls_count_at_each_launch(jobs):
 def test_the_late_rank(jobs):
     run = jobs.play("late", 2, PRETENDED_TRANSFER_NS=str(5 * MS))
     assert pick(run.view("nccl").named("ncclAllReduce"), "kernels", "late_rank", "unmatched") == [6, 1, 0]
+    assert collectives(run, "number", "late_rank") == [[1, 1], [2, 1], [3, 1]]
 
 
 @pytest.mark.parametrize(

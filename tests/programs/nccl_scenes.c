@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,7 +15,6 @@
 static int rank, size;
 static ncclUniqueId id;
 static ncclComm_t world;
-static volatile int *steps_begun;
 static void *stream, *other_stream;
 
 static void compute(const char *kernel)
@@ -143,10 +141,9 @@ static void graph(void)
 static void late(void)
 {
     for (int step = 1; step <= 3; step++) {
-        while (rank && *steps_begun < step)
+        while (rank && !pretended_has_arrived(world, 0))
             usleep(200);
         compute(rank ? "slow" : "quick");
-        *steps_begun += !rank;
         reduce(world, 1000000, stream);
         GPU(DeviceSynchronize)();
     }
@@ -187,7 +184,6 @@ int main(int count, char **words)
                   {"graph", graph},   {"devices", devices}, {"late", late}};
     const char *scene = words[1], *option = count > 3 ? words[3] : "";
     size = (int)strtol(words[2], NULL, 10);
-    steps_begun = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     ncclGetUniqueId(&id);
     for (rank = size - 1; rank && fork();)
         rank--;

@@ -50,6 +50,11 @@ static const volatile uint64_t *exchange(ncclComm_t comm, uint64_t word)
     return words;
 }
 
+int pretended_has_arrived(ncclComm_t comm, int rank)
+{
+    return comm->board->words[comm->exchanges][rank] != 0;
+}
+
 static ncclComm_t make(int size, int rank, struct board *board, bool is_blocking)
 {
     ncclComm_t comm = calloc(1, sizeof *comm);

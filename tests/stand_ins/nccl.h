@@ -36,6 +36,8 @@ int ncclGather(BUFFERS, int root, PLACE), ncclScatter(BUFFERS, int root, PLACE);
 int ncclBcast(void *buff, size_t count, int datatype, int root, PLACE);
 int ncclSend(const void *sendbuff, size_t count, int datatype, int peer, PLACE);
 int ncclRecv(void *recvbuff, size_t count, int datatype, int peer, PLACE);
+// Not NCCL's: whether that member has launched the kernel that this one will launch next.
+int pretended_has_arrived(ncclComm_t comm, int rank);
 
 #ifdef HIP
 #define GPU(name) hip##name
