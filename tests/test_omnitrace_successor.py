@@ -85,6 +85,7 @@ def test_gpu_sensors(successor):
     assert successor.column(COUNTERS) == ["device_busy_gfx"]
 
 
+@pytest.mark.slow
 def test_domains_and_their_filters(successor, build, install):
     program = build("streams.c", install("hip.c", "libamdhip64.so.6.3.1"))
 
@@ -142,6 +143,7 @@ def test_reports_on_unified_memory(successor, rocm):  # noqa: F811
     assert text.endswith("Total Page Faults: 1 Migration Triggers: GPU page fault: 1 CPU page fault: 1")
 
 
+@pytest.mark.slow
 def test_selected_regions(successor, build, install):
     # One stand-in has the functions of both libraries.
     hip = install("hip.c", "libamdhip64.so.6.3.1")
@@ -161,12 +163,14 @@ def test_selected_regions(successor, build, install):
     assert kept("--selected-regions", "Main") == ""
 
 
+@pytest.mark.slow
 def test_openmp_has_the_newer_names_in_the_database(successor, build):
     program = [build("causes.c", "-fopenmp"), "region_imbalance", "healthy"]
     successor("run", "--parallel=openmp", "--rocm-ompt-operations", "parallel", "--", *program)
     assert successor.column("select name from regions where category = 'rocm_ompt_api'") == ["omp_parallel"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
 def test_rank_filters(successor, mpi):
     def run(*flags, wrapper=()):
@@ -189,6 +193,7 @@ def test_rank_filters(successor, mpi):
     assert run("--rank-filter-output", "0", "--rank-filter-id", "MY_RANK", wrapper=swapped)[:2] == ([1], [1])
 
 
+@pytest.mark.slow
 def test_ucx(successor, workers):  # noqa: F811
     calls = "select count(*) from regions where category = 'ucx' and name = 'ucp_tag_send_nbx'"
     for switch, count in ((None, 0), ("on", 4)):
@@ -202,6 +207,7 @@ def test_ucx(successor, workers):  # noqa: F811
     assert ("UCX Comm Send",) in large and any_size == [("UCX Comm Recv",), ("UCX Comm Send",)]
 
 
+@pytest.mark.slow
 def test_openshmem(successor, pes):  # noqa: F811
     *launcher, program, mode = pes(3, "transfers")
     successor.run(*launcher, "rocprof-sys-run", "--", program, mode, use_shmem="on", shmem_reject_list="reduction")

@@ -153,6 +153,7 @@ def test_real_messages(mpi):
     assert "only as calls" not in trace.said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
 def test_real_collectives(mpi):
     found = Trace(mpi.record(mpi.ranks, "collectives", count=3)).collectives(1)
