@@ -147,5 +147,5 @@ def test_attach(kymo, pes):
 @slow
 def test_under_rocprof_sys(successor, pes):
     *launcher, program, mode = pes(3, "transfers")
-    successor.run(*launcher, "rocprof-sys-run", "--", program, mode, profile="on", use_shmem="on")
-    assert ("shmem_long_put", 10, 1) in successor.rows()
+    successor.run(*launcher, "rocprof-sys-run", "--", program, mode, profile="on", use_shmem="on", use_pid="on")
+    assert ("shmem_long_put", 10, 1) in successor.rows(file="wall_clock-0.json")
