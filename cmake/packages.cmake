@@ -8,8 +8,12 @@ install(FILES ${CMAKE_BINARY_DIR}/lib/cmake/kymo/kymo-config-version.cmake DESTI
 add_custom_command(TARGET kymo POST_BUILD COMMAND kymo --man > kymo.1 COMMAND kymo --completion > kymo.bash)
 install(FILES ${CMAKE_BINARY_DIR}/kymo.1 DESTINATION share/man/man1)
 install(FILES ${CMAKE_BINARY_DIR}/kymo.bash DESTINATION share/bash-completion/completions RENAME kymo)
-install(FILES README.md LICENSE DESTINATION share/doc/kymo)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/kymo)
 install(DIRECTORY docs DESTINATION share/doc/kymo)
+# The guide's programs. They take the header with them, so that a copy of the folder builds anywhere.
+file(GLOB examples examples/*.c examples/*.py examples/*.sbatch examples/in.* examples/Makefile)
+install(FILES ${examples} DESTINATION share/doc/kymo/examples)
+install(FILES include/kymo/user.h DESTINATION share/doc/kymo/examples/kymo)
 
 # These have no file for pkg-config, and need not be where the compiler looks.
 foreach(header ${ARCH_HEADERS} libiberty/demangle.h perfmon/pfmlib_perf_event.h)

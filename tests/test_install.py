@@ -37,6 +37,8 @@ def test_installed_tree(build_folder, build, place):
     flags = succeed("pkg-config", "--cflags", "kymo", env={"PKG_CONFIG_PATH": "lib/pkgconfig"}, cwd=prefix)
     succeed("gcc", "-fsyntax-only", *flags.split(), PROGRAMS / "regions.c", cwd=prefix)
     succeed(sys.executable, "-c", "import kymo, omnitrace, rocprofsys", env={"PYTHONPATH": f"{prefix}/lib/kymo/python"})
+    shutil.copytree(prefix / "share/doc/kymo/examples", place / "examples")
+    succeed("make", "-C", place / "examples", "heat")
     assert r"\-\-sampling\-freq" in (prefix / "share/man/man1/kymo.1").read_text()
     complete = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _kymo; echo "${COMPREPLY[@]}"'
     for words, expected in (

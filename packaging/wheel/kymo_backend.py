@@ -28,9 +28,8 @@ from typing import Iterator
 ROOT = Path(__file__).resolve().parents[2]
 VERSION = re.findall(r"project\(kymo VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text(encoding="utf-8"))[0]
 NAME = f"kymo-{VERSION}"
-SOURCES = (
-    "CHANGELOG.md CMakeLists.txt LICENSE README.md cmake docs include packaging pyproject.toml python scripts src web"
-)
+SOURCES = """CHANGELOG.md CMakeLists.txt LICENSE README.md cmake docs examples include packaging pyproject.toml python
+scripts src web"""
 ADVICE = """Cannot build kymo. It needs a C compiler, CMake and the libraries that docs/install.md lists under
 "From source". The wheel that scripts/package makes needs none of them."""
 
