@@ -44,6 +44,11 @@ def test_preset(successor, name):
     assert again == saved
 
 
+def test_verbose_needs_no_level(successor):
+    successor("sample", "--balanced", "-v", "--", "true")
+    assert successor.settings()["VERBOSE"] == 1
+
+
 def test_flags_override_a_preset_which_overrides_variables(successor):
     flags = ["--gpu=temperature,power", "--preset=trace-hpc", "--rocm=hip,kernels", "--cpu", "--profile"]
     successor("sample", *flags, "--", "true", use_ompt="off", max_depth=7)

@@ -81,7 +81,10 @@ static struct error *take(struct flags *flags, struct omni_invocation *invocatio
                              : flag->setting == OMNI_SELECTED_REGIONS ? ","
                                                                       : " ");
     return error_wrap(config_assign(&invocation->settings, flag->setting,
-                                    !values->count && flag->most == TRUTH ? "true" : value),
+                                    values->count                   ? value
+                                    : flag->most == TRUTH           ? "true"
+                                    : flag->setting == OMNI_VERBOSE ? "1"
+                                                                    : value),
                       "%s", name);
 }
 

@@ -13,7 +13,7 @@ static const struct flag common_flags[] = {
     HEADING("DEBUG"),
     SETS("--monochrome", 0, TRUTH, MONOCHROME),
     SETS("--debug", 0, TRUTH, DEBUG),
-    SETS("-v --verbose", 1, 1, VERBOSE),
+    SETS("-v --verbose", 0, 1, VERBOSE),
     HEADING("GENERAL"),
     SETS("-c --config", 0, MANY, CONFIG_FILE),
     FLAG("-o --output", 1, 2, "the folder for all files, and what goes before their names"),
