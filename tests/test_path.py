@@ -358,7 +358,10 @@ def test_the_summary_and_sql_have_the_path(generate):
     run = generate(fork_and_join())
     section = run.kymo("report", run.folder).stdout.split("Critical path\n")[1].split("\n\n")[0].splitlines()
     assert section[1].split()[:4] == ["50.0", "ms", "20.0", "ms"] and section[1].endswith("factorize")
-    assert section[-1] == "It runs through 2 threads or queues, and 77% of it through long 101. 0% is unexplained."
+    assert (
+        section[-1]
+        == "This is the work that the run waited for. It passes through 2 threads or queues; 77% is on long 101."
+    )
     answer = run.kymo("query", run.folder, "select gain_ns from path where name = 'factorize'", "--format", "csv")
     assert answer.stdout.split() == ["gain_ns", str(20 * MS)]
 
@@ -429,4 +432,4 @@ def test_the_web_report_has_the_path(generate):
     assert run.kymo("export", run.folder, "--format", "html", "-o", page).returncode == 0
     seen = drive("look", page)
     assert seen["sections"][:2] == ["findings", "path"]
-    assert "77% of it through long 101" in seen["text"]
+    assert "77% is on long 101" in seen["text"]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import assert_refused
-from timeline import MS, S, Timeline
+from timeline import MS, Frame, S, Timeline
 
 
 def short_run(generate, **facts):
@@ -51,6 +51,7 @@ def test_a_late_rank_without_samples(generate):
         ("run --view tree -- true", "--view is an option of another command"),
         ("status -x", "--help lists them"),
         ("report RUN --view function", "did you mean functions?"),
+        ("report RUN --view help", "kymo report --help lists them"),
         ("report RUN --view hotspots", "kymo report --help lists them"),
         ("report RUN --view functions --sort total", "did you mean total_ns?"),
         ("report RUN --view functions --sort speed", "--format csv"),
@@ -65,3 +66,60 @@ def test_a_name_is_suggested_only_if_it_is_near(kymo, generate, command, hint):
 
 def test_help_before_a_command(kymo):
     assert kymo("help", "diff").stdout == kymo("diff", "--help").stdout
+
+
+@pytest.mark.parametrize("command", ["export", "merge", "diff", "scaling", "rewrite", "run", "causal", "attach"])
+def test_the_help_says_what_the_output_is(kymo, command):
+    (line,) = [line for line in kymo(command, "--help").stdout.splitlines() if "--output " in line]
+    assert ("the run's folder" if command in ("run", "causal", "attach") else "the file to write") in line
+
+
+def test_a_program_in_this_folder_needs_its_path(kymo):
+    (kymo.folder / "train.py").touch()
+    assert_refused(kymo("run", "train.py"), 127, "put ./ or its interpreter before it")
+    assert "./" not in kymo("run", "absent.py").stderr
+
+
+def test_an_empty_view_says_so(kymo, generate):
+    folder = short_run(generate).folder
+    assert kymo("report", folder, "--view", "mpi").stdout.endswith("\n(no rows)\n")
+    assert len(kymo("report", folder, "--view", "mpi", "--format", "csv").stdout.splitlines()) == 1
+
+
+@pytest.mark.parametrize("stripped_ms", [100, 900])
+def test_stripped_code_is_explained_if_it_takes_most_of_the_time(kymo, generate, stripped_ms):
+    timeline = Timeline()
+    main = timeline.process().main
+    main.work(stripped_ms * MS, Frame("libz.so+0x4290", "/usr/lib/libz.so"))
+    main.work((1000 - stripped_ms) * MS, Frame("solve", "/home/me/app", file="app.c", line=3))
+    folder = generate(timeline).folder
+    assert ("% is in stripped code" in kymo("report", folder).stdout) == (stripped_ms == 900)
+    assert ("build with -g" in kymo("report", folder, "--view", "lines").stderr) == (stripped_ms == 900)
+
+
+@pytest.mark.parametrize(
+    ("name", "chosen", "start"),
+    [("a.sqlite", "sqlite", b"SQLite"), ("a.html", "html", b"<!"), ("a", "perfetto", b"\n")],
+)
+def test_an_export_without_a_format_goes_by_the_ending(kymo, generate, name, chosen, start):
+    result = kymo("export", short_run(generate).folder, "-o", name)
+    assert f"{name} has the format {chosen};" in result.stderr
+    assert (kymo.folder / name).read_bytes().startswith(start)
+
+
+def test_the_summary_leaves_out_a_single_call_that_takes_no_time(kymo, generate):
+    timeline = Timeline()
+    main = timeline.process().main
+    for name, ns in (("frame_dummy", 50), ("solve", 1 * S)):
+        with main.call(name):
+            main.work(ns)
+    folder = generate(timeline).folder
+    traced = kymo("report", folder).stdout.split("Traced calls\n")[1].split("\n\n")[0]
+    assert "frame_dummy" not in traced and traced.endswith("solve\n(1 of 2 rows)")
+    assert "frame_dummy" in kymo("report", folder, "--all").stdout
+
+
+@pytest.mark.parametrize("servers", ["", "file:///nowhere"])
+def test_debuginfod_needs_a_server(kymo, servers):
+    result = kymo("run", "--debuginfod", "--dry-run", "--", "true", env={"DEBUGINFOD_URLS": servers})
+    assert ("no server to ask" in result.stderr) == (not servers)

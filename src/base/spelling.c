@@ -53,7 +53,8 @@ bool nearest_is_likely(const struct nearest *nearest)
 
 struct error *error_unknown(const char *kind, const struct nearest *nearest, const char *elsewhere)
 {
-    return nearest_is_likely(nearest)
+    // Whoever types "help" for a name wants the list, and not the view heap.
+    return nearest_is_likely(nearest) && strcmp(nearest->typed, "help") != 0
                ? error_usage("unknown %s %.60s; did you mean %s?", kind, nearest->typed,
                              nearest->name)
                : error_usage("unknown %s %.60s; %s", kind, nearest->typed, elsewhere);

@@ -24,6 +24,9 @@ struct error *invocation_load(struct invocation *invocation, const char *built_i
     VEC_EACH (name, unknown)
         if (!settings->quiet)
             log_message("%s is not a setting, and is ignored", *name);
+    const char *servers = getenv("DEBUGINFOD_URLS");
+    if (settings->debuginfod && !(servers && *servers) && !settings->quiet)
+        log_message("--debuginfod has no server to ask; name one in DEBUGINFOD_URLS");
     return NULL;
 }
 

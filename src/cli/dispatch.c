@@ -7,7 +7,7 @@
 
 // The layout of the help, which keeps most of its lines within 100 columns.
 #define FLAG_WIDTH 33
-#define VIEWS_PER_LINE 10
+#define HELP_WIDTH 100
 
 struct command {
     const char *name;
@@ -30,15 +30,16 @@ static void print_overview(FILE *out)
     fputs("\nTry: kymo run -- ./app\nkymo COMMAND --help lists a command's options.\n", out);
 }
 
-static void print_option(const struct setting *setting, bool with_default)
+static void print_option(const struct command *command, const struct setting *setting)
 {
     SCOPED_MEMORY char *flag =
         text_format("%s%s%s--%s %s", *setting->short_flag ? "-" : "", setting->short_flag,
                     *setting->short_flag ? ", " : "", setting->name, setting->value_name);
-    bool has_default = with_default && *setting->default_value &&
-                       strcmp(setting->default_value, "0") != 0 &&
+    bool has_default = *setting->default_value && strcmp(setting->default_value, "0") != 0 &&
                        strcmp(setting->default_value, "false") != 0;
-    printf("  %-*s %s%s%s%s\n", FLAG_WIDTH - 3, flag, setting->description, has_default ? " [" : "",
+    bool is_file = strcmp(setting->name, "output") == 0 && !(command->scope & FOR_RECORDING);
+    printf("  %-*s %s%s%s%s\n", FLAG_WIDTH - 3, flag,
+           is_file ? "the file to write" : setting->description, has_default ? " [" : "",
            has_default ? setting->default_value : "", has_default ? "]" : "");
 }
 
@@ -51,23 +52,25 @@ static void print_help(const struct command *command, bool full)
          setting++) {
         if (setting->scope & command->scope &&
             (full || (setting->scope & COMMON && setting->scope & own)))
-            print_option(setting, true);
+            print_option(command, setting);
         else
             hidden += (setting->scope & command->scope) != 0;
     }
     if (hidden)
         printf("  %-*s list %zu more options\n", FLAG_WIDTH - 3, "--help-all", hidden);
     if (command->scope == FOR_REPORTING) {
-        fputs("\nformats: text csv json\nviews:  ", stdout);
-        for (const struct view *view = views; view->name; view++)
-            printf("%s %s",
-                   view > views && (view - views) % VIEWS_PER_LINE == 0 ? "\n        " : "",
-                   view->name);
+        fputs("\nformats: text csv json\n", stdout);
+        int column = printf("views:  ");
+        for (const struct view *view = views; view->name; view++) {
+            if ((size_t)column + strlen(view->name) >= HELP_WIDTH)
+                column = printf("\n        ") - 1;
+            column += printf(" %s", view->name);
+        }
         putchar('\n');
     }
     for (const struct exporter *exporter = exporters;
          command->scope == FOR_EXPORTING && exporter->name; exporter++)
-        printf("%s  %-9s %s\n", exporter == exporters ? "\nformats:\n" : "", exporter->name,
+        printf("%s  %-10s %s\n", exporter == exporters ? "formats:\n" : "", exporter->name,
                exporter->description);
 }
 

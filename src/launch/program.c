@@ -23,7 +23,11 @@ static struct error *find_program(const char *command, bool is_rank, char **path
     // The word may hold a secret: it could be an assignment, or a whole command in quotes.
     SCOPED_MEMORY char *shown = secrets_hide_text(command);
     if (!*path)
-        return error_with_status(STATUS_NOT_FOUND, "%s: command not found", shown);
+        return error_with_status(
+            STATUS_NOT_FOUND, "%s: command not found%s", shown,
+            stat(command, &status) == 0 && S_ISREG(status.st_mode)
+                ? "; for the file in this folder, put ./ or its interpreter before it"
+                : "");
     if (stat(*path, &status) < 0) {
         int failure = errno;
         return error_with_status(failure == EACCES ? STATUS_CANNOT_RUN : STATUS_NOT_FOUND,

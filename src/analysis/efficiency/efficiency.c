@@ -92,7 +92,7 @@ static void put_overall(struct table *table, const struct profile *profile,
     put_ratio(table, 0, "parallel_efficiency", mean_ns, run->length_ns, "all but useful work");
     put_ratio(table, 1, "load_balance", mean_ns, most_ns, "unequal totals of work");
     put_ratio(table, 1, "communication_efficiency", most_ns, run->length_ns,
-              "what even the busiest does not work");
+              "the busiest thread's waits and transfers");
     put_ratio(table, 2, "serialization_efficiency", most_ns, best_ns, "taking turns to wait");
     put_ratio(table, 2, "transfer_efficiency", best_ns, run->length_ns,
               "moving data, and waking up");

@@ -117,13 +117,14 @@ char *path_describe(const struct profile *profile)
     SCOPED_BUFFER(text);
     SCOPED_MEMORY char *name = graph_track_name(graph, longest);
     if (visited > 1)
-        buffer_print(&text, "It runs through %zu threads or queues, and %.0f%% of it through %s",
-                     visited, percent * (double)path_ns[longest], name);
+        buffer_print(&text, "It passes through %zu threads or queues; %.0f%% is on %s.", visited,
+                     percent * (double)path_ns[longest], name);
     else
-        buffer_print(&text, "It stays on %s", name);
+        buffer_print(&text, "It stays on %s.", name);
     const char *place = path->unexplained_ns >= least_ns ? unexplained_place(graph, path) : NULL;
-    buffer_print(&text, ". %.0f%% is unexplained%s%s.", percent * (double)path->unexplained_ns,
-                 place ? ", mostly in " : "", place ? place : "");
+    if (path->unexplained_ns >= least_ns)
+        buffer_print(&text, " %.0f%% is unexplained%s%s.", percent * (double)path->unexplained_ns,
+                     place ? ", mostly in " : "", place ? place : "");
     if (is_crowded)
         buffer_print(
             &text,

@@ -73,7 +73,7 @@ static struct health_counts count_health(const struct profile *profile)
 static const char *why_empty(const struct profile *profile, const struct health_counts *health)
 {
     if (!health->has_agent)
-        return "kymo's agent ran in no process";
+        return "kymo could not be loaded into any process";
     if (profile->settings->from || profile->settings->to ||
         filter_chooses_tracks(profile->settings))
         return "nothing was recorded within the filters";

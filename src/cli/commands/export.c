@@ -2,15 +2,27 @@
 #include <sys/stat.h>
 
 #include "analysis/waits/clocks.h"
+#include "base/files.h"
 #include "cli/commands.h"
 #include "cli/open_runs.h"
 #include "export/exporters.h"
 
+// The format whose usual file has the same ending, or else the first.
+static const struct exporter *exporter_by_ending(const char *path)
+{
+    const char *ending = strrchr(path, '.');
+    for (const struct exporter *exporter = exporters; ending && exporter->name; exporter++)
+        if (exporter->file_name && text_ends_with(exporter->file_name, ending))
+            return exporter;
+    return exporters;
+}
+
 struct error *command_export(struct invocation *invocation)
 {
     const struct settings *settings = &invocation->settings;
-    const struct exporter *exporter;
-    TRY(exporter_find(*settings->format ? settings->format : exporters[0].name, &exporter));
+    const struct exporter *exporter = exporter_by_ending(settings->output);
+    if (*settings->format)
+        TRY(exporter_find(settings->format, &exporter));
     if (!*settings->output)
         return error_usage("name the file to write with -o; - is standard output");
     SCOPED(run_close) capture_vec captures = {0};
@@ -27,6 +39,9 @@ struct error *command_export(struct invocation *invocation)
     signal(SIGXFSZ, SIG_IGN);
     SCOPED(export_request_free) struct export_request request = {.run = &run, .settings = settings};
     TRY(exporter_write(exporter, &request, settings->output));
+    if (!*settings->format)
+        log_message("%s has the format %s; --format chooses another", settings->output,
+                    exporter->name);
     if (request.remark)
         log_message("%s: %s", settings->output, request.remark);
     free(request.remark);

@@ -8,6 +8,17 @@
 #include "export/text/print.h"
 #include "export/text/summary.h"
 
+static bool lacks_source_lines(const struct table *lines)
+{
+    uint64_t all_ns = 0, placed_ns = 0;
+    VEC_EACH (row, lines->rows) {
+        uint64_t ns = number_named(lines, row, "self_ns");
+        all_ns += ns;
+        placed_ns += number_named(lines, row, "line") ? ns : 0;
+    }
+    return 2 * placed_ns < all_ns;
+}
+
 static void print_view(const struct view *view, const struct profile *profile,
                        const struct table *table, table_printer *print)
 {
@@ -20,6 +31,9 @@ static void print_view(const struct view *view, const struct profile *profile,
         (struct print_options){.all = profile->settings->all,
                                .is_of_window = profile_cuts_time(profile),
                                .width = terminal_width(stdout)});
+    if (!table->rows.count && print == print_text && view->make != view_findings &&
+        !profile->settings->all)
+        puts("(no rows)");
     fflush(stdout);
     if (filter && print != print_text)
         log_message("%s", line);
@@ -29,6 +43,9 @@ static void print_view(const struct view *view, const struct profile *profile,
     const char *option = table->rows.count ? NULL : caveat_switched_off(view, profile);
     if (option)
         log_message("note: this was not measured: the run was recorded %s", option);
+    if (view->make == view_lines && lacks_source_lines(table))
+        log_message(
+            "note: most of the time has no source line; build with -g, or install the debug files");
 }
 
 struct error *command_report(struct invocation *invocation)

@@ -10,6 +10,8 @@
 #define COMMAND_WIDTH 100
 #define FUNCTION_ROWS 15
 #define FINDING_ROWS 3
+#define UNNAMED_SHARE 0.5
+#define TRIVIAL_SHARE 1e-4
 
 static void print_heading(const struct summary *summary, const struct table *health)
 {
@@ -71,9 +73,19 @@ static void print_traced(const struct summary *summary, const struct table *func
     TABLE_COLUMNS(&table, {"self_ns", VALUE_NS}, {"total_ns", VALUE_NS}, {"calls", VALUE_COUNT},
                   {"mean_ns", VALUE_NS}, {"partial", VALUE_FLAG}, {"module", VALUE_TEXT},
                   {"name", VALUE_TEXT, COLUMN_LABEL});
+    uint64_t longest_ns = 0;
+    VEC_EACH (row, functions->rows)
+        if (is_in_group(functions, row, group))
+            longest_ns = MAX(longest_ns, number_named(functions, row, "total_ns"));
     VEC_EACH (row, functions->rows) {
         if (!is_in_group(functions, row, group))
             continue;
+        // Such as the start-up code that the linker adds.
+        if (group == GROUP_TRACED && number_named(functions, row, "calls") == 1 &&
+            (double)number_named(functions, row, "total_ns") < TRIVIAL_SHARE * (double)longest_ns) {
+            table.rows_cut++;
+            continue;
+        }
         table_add_row(&table, group == GROUP_TRACED
                                   ? row->rank
                                   : (double)number_named(functions, row, "total_ns"));
@@ -90,8 +102,13 @@ static void print_sampled(const struct summary *summary, const struct table *fun
     TABLE_COLUMNS(&table, {"self_pct", VALUE_PERCENT}, {"total_pct", VALUE_PERCENT},
                   {"self_cpu_ns", VALUE_NS}, {"module", VALUE_TEXT},
                   {"name", VALUE_TEXT, COLUMN_LABEL});
-    double whole_ns = 0;
+    double whole_ns = 0, unnamed_ns = 0;
     bool any_traced = false;
+    // Without those of runtimes, whose names would not help.
+    SCOPED(map_free) struct map unnamed = {0};
+    VEC_EACH (function, summary->profile->functions)
+        if (function->relevance == RELEVANCE_UNNAMED)
+            map_put(&unnamed, hash_bytes(function->name, strlen(function->name)), 1);
     VEC_EACH (row, functions->rows) {
         whole_ns += (double)number_named(functions, row, "self_cpu_ns");
         any_traced |= is_in_group(functions, row, GROUP_TRACED);
@@ -100,6 +117,8 @@ static void print_sampled(const struct summary *summary, const struct table *fun
         if (!is_in_group(functions, row, GROUP_SAMPLED))
             continue;
         double self_ns = (double)number_named(functions, row, "self_cpu_ns");
+        const char *name = cell_named(functions, row, "name")->text;
+        unnamed_ns += map_get(&unnamed, hash_bytes(name, strlen(name))) ? self_ns : 0;
         table_add_row(&table, self_ns);
         table_put_real(&table, 100 * self_ns / whole_ns, VALUE_NONE);
         table_put_real(&table, 100 * (double)number_named(functions, row, "cpu_ns") / whole_ns,
@@ -110,6 +129,11 @@ static void print_sampled(const struct summary *summary, const struct table *fun
     table_cut(&table, any_traced ? OTHER_ROWS : FUNCTION_ROWS);
     table.columns.items[2].name = "time";
     print_part(summary, "On the CPU", &table);
+    if (unnamed_ns > UNNAMED_SHARE * whole_ns)
+        fprintf(summary->out,
+                "%.0f%% is in stripped code. For names, install its debug files or record with "
+                "--debuginfod.\n",
+                100 * unnamed_ns / whole_ns);
 }
 
 static void print_waits(const struct summary *summary)

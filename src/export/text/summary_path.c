@@ -30,6 +30,8 @@ void summary_print_path(const struct summary *summary)
         copy_cells(&table, &path, row, 0);
     }
     print_part(summary, "Critical path", &table);
+    SCOPED_MEMORY char *line =
+        text_format("This is the work that the run waited for. %s", description);
     if (table.rows.count)
-        print_line(summary->out, description);
+        print_line(summary->out, line);
 }
