@@ -12,6 +12,7 @@ def lines_with(program, text):
     return [number for number, code in enumerate((PROGRAMS / program).read_text().splitlines(), 1) if text in code]
 
 
+@pytest.mark.alone
 def test_sites_and_spinning(mpi):
     run = mpi.record(mpi.build("rank_waits.c", compiler=mpi.compiler))
     rows = run.view("mpi", "--per", "site")
