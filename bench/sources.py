@@ -125,7 +125,34 @@ def dataloader(rounds: int) -> None:
         )
 
 
+def build_cuda_launches() -> None:
+    """On the tests' stand-ins for the driver and CUPTI, with the headers that the tests fetch."""
+    ask = ["/usr/bin/python3", "-c", "import gpu; print(gpu.cuda_toolkit())"]
+    toolkit = subprocess.run(ask, cwd=ROOT / "tests", check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+    compiler, libraries = ["cc", "-O2", f"-I{toolkit}/include"], []
+    for name, source in ("libcuda.so.1", "cuda.c"), ("libcupti.so.12", "cuda_cupti.c"):
+        path = ROOT / "tests/stand_ins" / source
+        subprocess.run([*compiler, "-shared", "-fPIC", "-o", name, path, *libraries], check=True)
+        libraries.append(Path(name).resolve())
+    subprocess.run(
+        [*compiler, "-o", "launches", ROOT / "bench/launches.c", "-Wl,--no-as-needed", *libraries], check=True
+    )
+
+
+def cuda_launches(rounds: int) -> None:
+    build_cuda_launches()
+    for stacks in 1, 1000, 6000:
+        command = ["./launches", stacks]
+        contenders: dict[str, Callable[[], float]] = {
+            "callbacks that do nothing": partial(printed_number, [*command, "subscribe"]),
+            "kymo": partial(printed_number, [*RECORD, "--", *command]),
+        }
+        title = f"CPU time of a launch and its record on CUDA's stand-in, from {stacks} stacks of 60 to 90 frames"
+        compare(title, "ns", rounds, contenders)
+
+
 def gpu(rounds: int) -> None:
+    cuda_launches(rounds)
     subprocess.run(["cc", "-O2", "-pthread", "-o", "opencl", ROOT / "tests/programs/opencl.c", "-lOpenCL"], check=True)
     command = ["./opencl", "many"]
     run(command)

@@ -1,6 +1,7 @@
 // Stands in for the CUDA driver, a runtime that is linked statically, and NVML, with the structures
 // of their real headers. A kernel's address is its name. Work takes 100 microseconds, but the
-// kernel "slow" takes 50 ms, "endless" never ends, and "untimed" gets no times.
+// kernel "slow" takes 50 ms, those that begin with "tiny" 100 ns, "endless" never ends, and
+// "untimed" gets no times.
 #include <dlfcn.h>
 #include <nvml.h>
 #include <pthread.h>
@@ -96,6 +97,11 @@ static uint32_t stream_id(cudaStream_t stream)
     return !stream || stream == cudaStreamLegacy ? NULL_STREAM_ID : 13 + (uintptr_t)stream % 16;
 }
 
+static uint64_t duration_ns(const char *kernel)
+{
+    return strcmp(kernel, "slow") == 0 ? 50000000 : strncmp(kernel, "tiny", 4) == 0 ? 100 : 100000;
+}
+
 static void run(struct cuda_work work, cudaStream_t stream)
 {
     work.device = (uint32_t)current;
@@ -110,10 +116,9 @@ static void run(struct cuda_work work, cudaStream_t stream)
     uint64_t *busy_ns = &busy_until_ns[current][work.stream];
     work.start_ns = clock_ns(CLOCK_REALTIME) + 10000;
     work.start_ns = work.start_ns > *busy_ns ? work.start_ns : *busy_ns;
-    *busy_ns = work.end_ns =
-        work.start_ns == NEVER || strcmp(kernel, "endless") == 0
-            ? NEVER
-            : work.start_ns + (strcmp(kernel, "slow") == 0 ? 50000000 : 100000);
+    *busy_ns = work.end_ns = work.start_ns == NEVER || strcmp(kernel, "endless") == 0
+                                 ? NEVER
+                                 : work.start_ns + duration_ns(kernel);
     if (work.ending)
         *busy_ns = work.end_ns =
             ((uint64_t(*)(void *, uint64_t))work.ending[0])(work.ending[1], work.start_ns);

@@ -7,8 +7,9 @@
 #include "agent/state.h"
 #include "bare/hash.h"
 
-// A training step launches kernels from about a thousand stacks. Only used pages cost memory.
-#define SETS 256
+// A large model's step launches kernels from several thousand stacks, since each layer has its own.
+// Only used pages cost memory.
+#define SETS 2048
 #define WAYS 8
 // Fills an entry of 512 bytes. A deeper stack is walked each time.
 #define MOST_SLOTS 243
