@@ -6,7 +6,7 @@ from pathlib import Path
 
 import call_layouts
 import pytest
-from gpu import STAND_INS, allocations, assert_streams, copy_kinds, links, migrations
+from gpu import MODES, STAND_INS, allocations, assert_streams, copy_kinds, links, migrations
 from harness import ROOT, execute
 
 FIRST, SECOND = "NVIDIA H100 (0000:83:00.0)", "NVIDIA H100 (0000:84:00.0)"
@@ -99,9 +99,11 @@ def test_each_thread_has_its_own_default_stream(stand_ins):
 
 def test_the_nodes_of_a_graph_belong_to_its_launches(stand_ins):
     run = stand_ins.play("graph")
-    done, launches, _, _ = links(run, "correlation")
-    assert done == dict.fromkeys(["fill", "first node", "second node"], 3)
-    assert launches == {("cudaGraphLaunch", name): 3 for name in done}
+    for mode in MODES:
+        done, launches, waits, dependencies = links(run, mode)
+        assert done == dict.fromkeys(["fill", "first node", "second node"], 3)
+        assert (launches, dependencies) == ({("cudaGraphLaunch", name): 3 for name in done}, {})
+    assert waits == {("second node", "cudaStreamSynchronize"): 3}
     assert losses(run) == (0, "")
 
 

@@ -35,8 +35,22 @@ static uint64_t count_one_more(struct map *counts, uint64_t work)
     return count;
 }
 
-void device_waits_take(struct device_waits *waits, const struct event *event)
+static void take_node(struct device_waits *waits, const struct catalog *catalog,
+                      const struct event *event)
 {
+    struct operation node = operation_read(event);
+    if (!node.id || !(operation_details(catalog, &node).flags & OPERATION_OF_GRAPH))
+        return;
+    count_one_more(&waits->nodes, node.id);
+    map_put(&waits->last_ends, node.id,
+            MAX(map_get(&waits->last_ends, node.id), node.start_ns + node.duration_ns));
+}
+
+void device_waits_take(struct device_waits *waits, const struct catalog *catalog,
+                       const struct event *event)
+{
+    if (event->kind == EVENT_OPERATION)
+        take_node(waits, catalog, event);
     struct cursor in = cursor_over(event->kind == EVENT_OPERATION ? operation_read(event).arguments
                                                                   : event->arguments);
     for (struct device_link link; device_link_read(&in, &link);)
@@ -44,26 +58,46 @@ void device_waits_take(struct device_waits *waits, const struct event *event)
             count_one_more(&waits->totals, link.work);
 }
 
-static void take_event(void *waits, const struct event *event)
+struct wait_scan {
+    struct device_waits *waits;
+    const struct catalog *catalog;
+};
+
+static void take_event(void *context, const struct event *event)
 {
-    device_waits_take(waits, event);
+    const struct wait_scan *scan = context;
+    device_waits_take(scan->waits, scan->catalog, event);
 }
 
 void device_waits_load(struct device_waits *waits, const struct capture *capture)
 {
+    struct wait_scan scan = {.waits = waits, .catalog = &capture->catalog};
     if (device_calls_exist(&capture->catalog))
-        capture_replay(capture, (struct event_sink){.take = take_event, .context = waits});
+        capture_replay(capture, (struct event_sink){.take = take_event, .context = &scan});
 }
 
 void device_waits_free(struct device_waits *waits)
 {
     map_free(&waits->totals);
     map_free(&waits->matched);
+    map_free(&waits->nodes);
+    map_free(&waits->matched_nodes);
+    map_free(&waits->last_ends);
 }
 
-uint64_t device_waits_ended_by(const struct device_waits *waits, uint64_t work)
+uint64_t device_waits_ended_by(const struct device_waits *waits, uint64_t work, uint64_t end_ns)
 {
-    return work ? map_get(&waits->totals, work) : 0;
+    return work && end_ns >= map_get(&waits->last_ends, work) ? map_get(&waits->totals, work) : 0;
+}
+
+uint64_t device_waits_nodes(const struct device_waits *waits, uint64_t work)
+{
+    return MAX(map_get(&waits->nodes, work), 1);
+}
+
+uint64_t device_waits_match_node(struct device_waits *waits, uint64_t work)
+{
+    return map_get(&waits->nodes, work) ? count_one_more(&waits->matched_nodes, work) - 1 : 0;
 }
 
 uint64_t device_waits_match(struct device_waits *waits, uint64_t work)

@@ -19,15 +19,23 @@ bool device_calls_exist(const struct catalog *catalog);
 
 struct device_waits {
     struct map totals, matched; // by the work's id
+    // The same for graphs, whose nodes all have the id of their launch.
+    struct map nodes, matched_nodes, last_ends;
 };
 
-// Counts the waits in one event. Work is reported late, so events may come in any order.
-void device_waits_take(struct device_waits *waits, const struct event *event);
+// Counts the waits in one event, and the nodes of graphs. Work is reported late, so events may come
+// in any order.
+void device_waits_take(struct device_waits *waits, const struct catalog *catalog,
+                       const struct event *event);
 // Counts those of a whole capture.
 void device_waits_load(struct device_waits *waits, const struct capture *capture);
 void device_waits_free(struct device_waits *waits);
 
-// How many waits this work ends. The id 0 stands for unknown work, which ends none.
-uint64_t device_waits_ended_by(const struct device_waits *waits, uint64_t work);
+// How many waits the operation ends, if it ends at that time. Of a graph, the last node ends them.
+uint64_t device_waits_ended_by(const struct device_waits *waits, uint64_t work, uint64_t end_ns);
+// How many operations have this id, and a number for each of them, from 0, in the order of the
+// calls.
+uint64_t device_waits_nodes(const struct device_waits *waits, uint64_t work);
+uint64_t device_waits_match_node(struct device_waits *waits, uint64_t work);
 // Numbers the waits for one piece of work, from 1 up to their total, in the order of these calls.
 uint64_t device_waits_match(struct device_waits *waits, uint64_t work);

@@ -104,14 +104,24 @@ static uint64_t wait_flow(uint64_t work, uint64_t number)
     return hash_word(work) + number;
 }
 
+// For the same reason, each node of a graph has a flow of its own from the launch.
+static uint64_t launch_flow(uint64_t work, uint64_t node)
+{
+    return node ? hash_word(work) - node : work;
+}
+
 static void write_flows(struct trace *trace, struct bytes arguments)
 {
     struct device_waits *waits = &trace->devices->waits;
     struct device_link link;
-    for (struct cursor in = cursor_over(arguments); device_link_read(&in, &link);)
-        proto_fixed64(&trace->packets->batch, TRACK_EVENT_FLOW,
-                      link.is_wait ? wait_flow(link.work, device_waits_match(waits, link.work))
-                                   : link.work);
+    struct buffer *out = &trace->packets->batch;
+    for (struct cursor in = cursor_over(arguments); device_link_read(&in, &link);) {
+        if (link.is_wait)
+            proto_fixed64(out, TRACK_EVENT_FLOW,
+                          wait_flow(link.work, device_waits_match(waits, link.work)));
+        for (uint64_t node = link.is_wait ? 0 : device_waits_nodes(waits, link.work); node; node--)
+            proto_fixed64(out, TRACK_EVENT_FLOW, launch_flow(link.work, node - 1));
+    }
 }
 
 void devices_write_links(struct trace *trace, struct bytes arguments)
@@ -195,6 +205,7 @@ static void write_slice(struct trace *trace, const struct event *event,
                         const struct operation *operation, uint64_t uuid)
 {
     struct buffer *out = &trace->packets->batch;
+    struct device_waits *waits = &trace->devices->waits;
     for (unsigned type = TYPE_BEGIN; type <= TYPE_END; type++)
         PACKET (trace->packets, trace->sequence) {
             proto_number(out, PACKET_TIMESTAMP,
@@ -212,8 +223,11 @@ static void write_slice(struct trace *trace, const struct event *event,
                            operation->kind == OPERATION_RANGE ? SOURCE_MARKER : "gpu");
                 trace_write_arguments(trace, operation->arguments);
                 if (operation->id)
-                    proto_fixed64(out, TRACK_EVENT_FLOW, operation->id);
-                for (uint64_t wait = device_waits_ended_by(&trace->devices->waits, operation->id);
+                    proto_fixed64(
+                        out, TRACK_EVENT_FLOW,
+                        launch_flow(operation->id, device_waits_match_node(waits, operation->id)));
+                for (uint64_t wait = device_waits_ended_by(
+                         waits, operation->id, operation->start_ns + operation->duration_ns);
                      wait; wait--)
                     proto_fixed64(out, TRACK_EVENT_FLOW, wait_flow(operation->id, wait));
             }
