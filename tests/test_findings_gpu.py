@@ -106,3 +106,27 @@ def test_a_wait_that_may_serve_something_is_no_alarm(generate, between):
 
 def test_a_wait_between_long_kernels_is_no_alarm(generate):
     assert alarms(generate(wait_after_each_kernel(kernel_us=10_000, host_us=20, rounds=50))) == []
+
+
+def two_devices(second_ms, model="H100"):
+    timeline = Timeline()
+    process = timeline.process()
+    first_queue = process.queue(device="H100", address="0000:03:00.0")
+    second_queue = process.queue(device=model, address="0000:83:00.0")
+    if second_ms:
+        process.main.launch(second_queue, "solve", second_ms * MS)
+    process.main.launch(first_queue, "solve", 1000 * MS)
+    process.main.synchronize(first_queue)
+    return timeline
+
+
+@pytest.mark.parametrize(("second_ms", "cost_ms", "words"), [(0, 500, "no work"), (20, 490, "only 20.0 ms of work")])
+def test_an_unused_device_beside_a_busy_one(generate, second_ms, cost_ms, words):
+    run = generate(two_devices(second_ms))
+    assert [(kind, ms) for kind, _, ms in alarms(run)] == [("unused_gpu", cost_ms)]
+    assert first(run)["message"] == f"H100 (0000:83:00.0) had {words}, while H100 (0000:03:00.0) had 1.00 s."
+
+
+@pytest.mark.parametrize(("second_ms", "model"), [(900, "H100"), (0, "T400")])
+def test_a_device_that_works_or_is_another_model_is_no_alarm(generate, second_ms, model):
+    assert alarms(generate(two_devices(second_ms, model))) == []

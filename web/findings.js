@@ -14,7 +14,7 @@ const TABLES = {
     thread_imbalance: ['openmp', 'threads'], serial_section: ['path'], runtime_overhead: ['openmp', 'waits'], oversubscription: ['threads'],
     slow_steps: ['steps'], file_reread: ['files'], tiny_reads: ['files'], tiny_writes: ['files'], metadata_storm: ['folders', 'files'],
     slow_io: ['files'], idle_gpu: ['gpu'], launch_bound: ['gpu'], copy_bound: ['gpu'], growing_memory: ['heap', 'processes'],
-    pageable_copy: ['launches'], synchronous_copy: ['launches'], needless_sync: ['gpu'],
+    pageable_copy: ['launches'], synchronous_copy: ['launches'], needless_sync: ['gpu'], unused_gpu: ['gpu'],
     page_faults: ['processes'], gil_contention: ['gil'], garbage_collection: ['gc'], blocked_event_loop: ['asyncio'],
     hot_function: ['path'], sleeping: ['waits'], startup: ['startup'],
 };

@@ -35,6 +35,7 @@ enum finding_group {
     X(METADATA_STORM, "metadata_storm", DIAGNOSIS)         \
     X(SLOW_IO, "slow_io", DIAGNOSIS)                       \
     X(IDLE_GPU, "idle_gpu", DIAGNOSIS)                     \
+    X(UNUSED_GPU, "unused_gpu", DIAGNOSIS)                 \
     X(LAUNCH_BOUND, "launch_bound", DIAGNOSIS)             \
     X(COPY_BOUND, "copy_bound", DIAGNOSIS)                 \
     X(PAGEABLE_COPY, "pageable_copy", DIAGNOSIS)           \

@@ -14,6 +14,8 @@
 #define LAUNCH_NS (50 * NS_PER_US)
 // Fewer may be the ends of a program's phases.
 #define LEAST_NEEDLESS_SYNCS 10
+// Of the busiest device's work. With more, it is a matter of balance among the ranks.
+#define MOST_UNUSED_PERCENT 10
 
 static void check_copies(struct evidence *evidence, const struct device_use *device)
 {
@@ -130,6 +132,72 @@ static void check_idleness(struct evidence *evidence, const struct device_use *d
                 .function = function});
 }
 
+// A name goes on with an address or a UUID. Without one, devices cannot be told apart.
+static bool is_same_model(const char *name, const char *other)
+{
+    const char *address = strrchr(name, '(');
+    return address && strncmp(name, other, (size_t)(address - name) + 1) == 0;
+}
+
+static bool is_work_of(const struct evidence *evidence, const struct work_row *row,
+                       const struct device_use *device)
+{
+    const struct graph_track *track = work_track(&evidence->work, row->track);
+    if (row->class != CLASS_DEVICE || track->part != device->part)
+        return false;
+    SCOPED_MEMORY char *name = device_label(
+        evidence->profile, track->part, catalog_text(track->part->catalog, track->item->command));
+    return text_equal(name, device->name);
+}
+
+// Only those that the program has opened are known. A weaker model may be left alone on purpose.
+static void check_unused(struct evidence *evidence, const device_use_vec *devices)
+{
+    const struct device_use *busiest = devices->items, *unused = NULL;
+    VEC_EACH (device, *devices)
+        busiest = device->busy_ns > busiest->busy_ns ? device : busiest;
+    size_t count = 0, unused_count = 0;
+    double all_ns = 0, path_ns = 0;
+    VEC_EACH (device, *devices) {
+        if (!is_same_model(busiest->name, device->name))
+            continue;
+        count++;
+        all_ns += (double)device->busy_ns;
+        if (100 * device->busy_ns < MOST_UNUSED_PERCENT * busiest->busy_ns) {
+            unused_count++;
+            unused = !unused || device->busy_ns < unused->busy_ns ? device : unused;
+        }
+    }
+    if (!unused)
+        return;
+    SCOPED_MEMORY double *weights = NEW_ARRAY(double, evidence->work.rows.count);
+    VEC_EACH (row, evidence->work.rows)
+        if (is_work_of(evidence, row, busiest))
+            path_ns += weights[row - evidence->work.rows.items] = row->open_ns;
+    double cost_ns = path_ns * (1 - all_ns / (double)count / (double)busiest->busy_ns);
+    if (!evidence_is_notable(evidence, cost_ns))
+        return;
+    SCOPED_MEMORY char *others =
+        unused_count > 1
+            ? text_format(" Of %zu such devices, %zu had next to no work.", count, unused_count)
+            : NULL;
+    SCOPED_MEMORY char *work =
+        unused->busy_ns ? text_format("only %s of", format_ns((double)unused->busy_ns).text)
+                        : text_copy("no");
+    evidence_report_at(
+        evidence,
+        (struct finding){.kind = FINDING_UNUSED_GPU,
+                         .subject = text_copy(unused->name),
+                         .message =
+                             text_format("%s had %s work, while %s had %s.%s", unused->name, work,
+                                         busiest->name, format_ns((double)busiest->busy_ns).text,
+                                         others ? others : ""),
+                         .advice = "Check which device each rank or thread selects, and share the "
+                                   "work among all of them.",
+                         .cost_ns = whole_ns(cost_ns)},
+        &(struct culprit){0}, weights);
+}
+
 // Devices tend to be alike, so only the idlest is reported.
 void rule_gpu(struct evidence *evidence)
 {
@@ -140,6 +208,7 @@ void rule_gpu(struct evidence *evidence)
             idlest = device;
     if (!idlest)
         return;
+    check_unused(evidence, profile_devices(evidence->profile));
     check_copies(evidence, idlest);
     check_idleness(evidence, idlest, check_syncs(evidence, idlest));
 }
