@@ -118,7 +118,7 @@ def test_counters_and_layouts_of_each_sdk(rocm, version, flags):
     assert kernels(run, "total_ns") == dict.fromkeys([SCALE, "marked", "last"], 100_000)
     assert all(kernels(run, "delay_ns").values())
     assert [row["total"] for row in run.view("metrics") if (row["name"], row["metric"]) == (SCALE, "SQ_WAVES")] == [16]
-    assert run.functions().calls().get("hsa_signal_store_screlease") == (3 if flags else None)
+    assert run.functions().calls().get("hsa_signal_store_screlease") == (4 if flags else None)  # one for the copy
     assert run.health()["lost_events"] == 0
 
 
@@ -286,6 +286,13 @@ def test_unified_memory(rocm):
     rocm.install(**BACK_ENDS["sdk"]).write("dev/kfd")
     run = rocm.play("unified", HSA_XNACK="1")
     assert (migrations(run), run.health()["lost_events"]) == ({"unified": (FIRST, 8192, 4096, 1, 1)}, 3)
+
+
+@pytest.mark.parametrize(("back_end", "need"), [("sdk", "HSA_XNACK=1"), ("roctracer", "rocprofiler-sdk 1.0")])
+def test_managed_memory_without_migrations_gets_a_note(rocm, back_end, need):
+    rocm.install(**BACK_ENDS[back_end])
+    assert f"migrations were not recorded: that needs {need}" in rocm.play("unified").result.stderr
+    assert "migrations" not in rocm.play("memory").result.stderr
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ enum { AGENT = 20, CPU = AGENT, WAVES = 5, LOCKED = 16 };
 enum { HALF_MIGRATION = 25, HALF_FAULT, DROPPED = 29, MIGRATION, FAULT, KINDS };
 
 // The payload of a call of HIP: its size, a union of arguments, and one of results.
+#define MOST_BLIT_BYTES 1000
 #define PAYLOAD_WORDS (1 + 13 + 3)
 
 struct by_value {
@@ -135,10 +136,13 @@ static void page(const struct work *work)
 }
 
 // With HSA's calls traced, a kernel carries the number of one of those. One without times has no
-// record.
-static void submit(const struct work *work)
+// record. HIP does a small copy with a kernel, which is all that the SDK sees of it.
+static void submit(const struct work *given)
 {
     static uint64_t kernel;
+    struct work done = *given, *work = &done;
+    if (!work->kernel && work->bytes <= MOST_BLIT_BYTES)
+        work->kernel = "__amd_rocclr_copyBuffer";
     uint64_t gpu = AGENT + work->node, slot = 0;
     char symbol[64] = "";
     if (work->kernel && on_call[1])

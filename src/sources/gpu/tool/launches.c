@@ -75,10 +75,9 @@ static void report(struct source_operation operation, const struct pending_launc
     operation_report(operation, pending ? &pending->launch : NULL, start_ns, ARGUMENTS(&all));
 }
 
-void stream_report(struct source_operation operation, uint64_t correlation, uint64_t start_ns,
-                   struct few_arguments *arguments)
+static void report_launched(struct source_operation operation, struct pending_launch *pending,
+                            uint64_t start_ns, struct few_arguments *arguments)
 {
-    struct pending_launch *pending = settle(correlation, operation.kind == OPERATION_KERNEL);
     if (!pending) {
         report(operation, NULL, start_ns, arguments);
         return;
@@ -96,6 +95,27 @@ void stream_report(struct source_operation operation, uint64_t correlation, uint
     if (operation.flags & OPERATION_BLOCKS)
         ADD(arguments, "synchronous", ARGUMENT_BOOL, true);
     report(operation, pending, start_ns, arguments);
+}
+
+void stream_report(struct source_operation operation, uint64_t correlation, uint64_t start_ns,
+                   struct few_arguments *arguments)
+{
+    report_launched(operation, settle(correlation, operation.kind == OPERATION_KERNEL), start_ns,
+                    arguments);
+}
+
+void stream_report_blit(struct source_operation operation, uint64_t correlation, uint64_t start_ns)
+{
+    struct pending_launch *pending = settle(correlation, false);
+    struct few_arguments arguments;
+    arguments.count = 0;
+    // A call may take several kernels, whose shares are not known.
+    uint64_t bytes = pending ? EXCHANGE(pending->bytes, 0) : 0;
+    if (bytes)
+        ADD(&arguments, ARG_BYTES, ARGUMENT_AMOUNT, bytes);
+    operation.kind = OPERATION_COPY;
+    operation.name = pending && pending->direction ? pending->direction : operation.name;
+    report_launched(operation, pending, start_ns, &arguments);
 }
 
 void stream_report_untimed(uint64_t correlation)

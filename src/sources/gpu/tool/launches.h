@@ -8,6 +8,8 @@ struct pending_launch {
     struct launch launch;
     unsigned flags;                        // enum operation_flags
     bool from_is_pageable, to_is_pageable; // if that end of a copy turns out to be on the host
+    const char *direction;                 // of a copy, if its call tells
+    uint64_t bytes;                        // that the call names, until a record has had them
     int32_t due;                  // records; negative while they come before the call's end
     struct pending_launch *outer; // that of the launching call
 };

@@ -14,7 +14,8 @@
 
 // These are the same in CUDA and HIP.
 enum { STREAM_LEGACY = 1, STREAM_PER_THREAD = 2 };
-enum { STREAM_IS_NON_BLOCKING = 1, COPY_WITHIN_DEVICES = 3 };
+enum { STREAM_IS_NON_BLOCKING = 1 };
+enum { COPY_TO_DEVICES = 1, COPY_FROM_DEVICES = 2, COPY_WITHIN_DEVICES = 3 };
 
 #define AWAITS (AWAITS_STREAM | AWAITS_DEVICE | AWAITS_EVENT)
 #define USES_STREAM \
@@ -82,6 +83,22 @@ static bool is_on_device(enum memory_kind kind)
     return kind == MEMORY_DEVICE || kind == MEMORY_MAPPED;
 }
 
+// NULL unless the call or the allocations tell.
+static const char *direction_of(const struct acting_call *call, enum memory_kind to,
+                                enum memory_kind from)
+{
+    uint32_t kind = call->values.copy_kind;
+    if (kind >= COPY_TO_DEVICES && kind <= COPY_WITHIN_DEVICES)
+        return kind == COPY_TO_DEVICES     ? COPY_TO_DEVICE
+               : kind == COPY_FROM_DEVICES ? COPY_TO_HOST
+                                           : COPY_ON_DEVICE;
+    if (call->api->missed_allocations || to == MEMORY_MANAGED || from == MEMORY_MANAGED)
+        return NULL;
+    return is_on_device(to)     ? is_on_device(from) ? COPY_ON_DEVICE : COPY_TO_DEVICE
+           : is_on_device(from) ? COPY_TO_HOST
+                                : NULL;
+}
+
 // A copy within the devices' memory does not hold up the host, whatever its name.
 static void describe_copy(struct acting_call *call, struct pending_launch *launch)
 {
@@ -90,6 +107,7 @@ static void describe_copy(struct acting_call *call, struct pending_launch *launc
                      from = values->from ? memory_kind_at(values->from) : MEMORY_DEVICE;
     launch->to_is_pageable = to == MEMORY_KINDS && !call->api->missed_allocations;
     launch->from_is_pageable = from == MEMORY_KINDS && !call->api->missed_allocations;
+    launch->direction = direction_of(call, to, from);
     if (!values->stream && (values->to || values->from) &&
         (values->copy_kind == COPY_WITHIN_DEVICES || (is_on_device(to) && is_on_device(from))))
         call->effects &= ~(unsigned)AWAITS_STREAM;
@@ -154,6 +172,7 @@ static struct source_call begin_acting(struct thread_calls *own, const char *nam
     struct pending_launch pending = {
         .correlation = correlation,
         .purpose = purpose,
+        .bytes = call->values.bytes,
         .flags = HAS(call->effects, LAUNCHES_GRAPH) ? OPERATION_OF_GRAPH : 0};
     if (call->values.to || call->values.from)
         describe_copy(call, &pending);
@@ -285,6 +304,10 @@ static void follow_allocation(struct thread_calls *own, const struct device *dev
         return;
     uint64_t bytes = values->pitch ? *values->pitch * values->rows : values->bytes;
     memory_allocated(call->memory, device, address, bytes, bytes);
+    static bool has_noted;
+    if (call->memory == MEMORY_MANAGED && call->api->why_no_migrations &&
+        !EXCHANGE(has_noted, true))
+        kymo_source_note(NO_MIGRATIONS_NOTE, call->api->why_no_migrations);
 }
 
 // Gives the effects that the call has had.

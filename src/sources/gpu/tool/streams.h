@@ -4,6 +4,8 @@
 #include "sources/gpu/tool/device.h"
 #include "sources/gpu/tool/work.h"
 
+#define NO_MIGRATIONS_NOTE "unified memory's page faults and migrations were not recorded: %s"
+
 struct stream_api {
     enum name_category category;
     const char *name;
@@ -11,6 +13,8 @@ struct stream_api {
     bool copies_targets;
     // The tracer came late, so memory that it does not know need not be pageable.
     bool missed_allocations;
+    // For a note, if the program allocates managed memory. NULL if the tracer reports migrations.
+    const char *why_no_migrations;
     // By the number that the program selects it with. Either may be NULL. Its calls are hidden.
     const struct device *(*device_numbered)(int number);
 };
@@ -32,6 +36,9 @@ void streams_hide_calls(bool hides);
 // A launch may have any number of records, as that of a graph has.
 void stream_report(struct source_operation operation, uint64_t correlation, uint64_t start_ns,
                    struct few_arguments *arguments);
+// A kernel with which the runtime carries out a copy or a fill. It is recorded as that, with the
+// direction and the bytes of its call.
+void stream_report_blit(struct source_operation operation, uint64_t correlation, uint64_t start_ns);
 // These count as lost: a record without times, and those that the tracer had no room for.
 void stream_report_untimed(uint64_t correlation);
 void stream_report_dropped(uint64_t count);

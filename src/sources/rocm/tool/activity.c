@@ -7,8 +7,11 @@
 
 enum { WORK_KERNEL, WORK_COPY };
 
-static struct stream_api api = {
-    .category = NAME_HIP, .name = API_NAME, .copies_targets = true, .device_numbered = hip_device};
+static struct stream_api api = {.category = NAME_HIP,
+                                .name = API_NAME,
+                                .copies_targets = true,
+                                .why_no_migrations = "that needs rocprofiler-sdk 1.0, of ROCm 7",
+                                .device_numbered = hip_device};
 static __thread bool is_per_thread;
 
 void activity_miss_allocations(void)

@@ -52,6 +52,8 @@ struct sdk sdk = {.why_not = "rocprofiler-sdk is not installed beside the runtim
 static struct {
     SDK_FUNCTIONS(VENDOR_FIELD)
 } vendor;
+static struct stream_api hip_api = {
+    .category = NAME_HIP, .name = API_NAME, .device_numbered = hip_device};
 static uint64_t buffer;
 // A forked child gets a copy of the buffer, and the SDK flushes that at its exit.
 static uint64_t forked_ns;
@@ -97,6 +99,16 @@ const struct device *sdk_device(uint64_t id)
     return NULL;
 }
 
+// HIP does fills, small copies and those within a device with kernels of its own. NULL for others.
+static const char *blit_name(const char *kernel)
+{
+    const char *rest = text_after(kernel, "__amd_rocclr_");
+    return !rest                      ? NULL
+           : text_after(rest, "copy") ? "copy"
+           : text_after(rest, "fill") ? "fill"
+                                      : NULL;
+}
+
 static void take_work(const struct work_record *record, bool is_kernel, int64_t offset_ns)
 {
     static const char *const directions[] = {"copy", COPY_ON_HOST, COPY_TO_DEVICE, COPY_TO_HOST,
@@ -138,8 +150,13 @@ static void take_work(const struct work_record *record, bool is_kernel, int64_t 
     } else {
         ADD(&arguments, ARG_BYTES, ARGUMENT_AMOUNT, record->bytes);
     }
-    stream_report(operation, record->correlation, record->start_ns + (uint64_t)offset_ns,
-                  &arguments);
+    uint64_t start_ns = record->start_ns + (uint64_t)offset_ns;
+    const char *blit = is_kernel ? blit_name(operation.name) : NULL;
+    operation.name = blit ? blit : operation.name;
+    if (blit)
+        stream_report_blit(operation, record->correlation, start_ns);
+    else
+        stream_report(operation, record->correlation, start_ns, &arguments);
 }
 
 static void on_records(UNUSED uint64_t context, UNUSED uint64_t id,
@@ -192,8 +209,6 @@ static const int *status_of(const char *name, const uint64_t *payload)
 
 static void on_call(struct call_record record, const char **name, UNUSED void *own)
 {
-    static const struct stream_api hip_api = {
-        .category = NAME_HIP, .name = API_NAME, .device_numbered = hip_device};
     struct call_event event;
     memcpy(&event, &record.rest[sdk.version >= FIRST_WITH_ANCESTOR], sizeof event);
     if (event.kind == CALLS_CODE_OBJECT) {
@@ -255,7 +270,7 @@ static int initialize(UNUSED void *finalizer, UNUSED void *own)
     if (!status && *kymo_source_options()->gpu_counters)
         sdk_counters_start();
     if (!status)
-        sdk_paging_start(subscribe);
+        hip_api.why_no_migrations = sdk_paging_start(subscribe);
     status = status ? status : vendor.start_context(sdk.context);
     const char *(*describe)(int) =
         status ? (const char *(*)(int))dlsym(sdk.library, VENDOR_PREFIX "get_status_string") : NULL;

@@ -55,6 +55,7 @@ const struct device *sdk_device(uint64_t id);
 const char *sdk_kernel_name(uint64_t kernel);
 
 void sdk_counters_start(void);
-void sdk_paging_start(bool (*subscribe)(uint32_t kind));
+// Gives the reason why migrations will be missing, if no note has told it yet.
+const char *sdk_paging_start(bool (*subscribe)(uint32_t kind));
 // Ignores the kinds that are not its own.
 void sdk_paging_take(uint32_t kind, const void *payload, int64_t offset_ns);

@@ -61,18 +61,22 @@ static bool may_watch_devices(void)
 
 // Without HSA_XNACK a GPU cannot fault, and the SDK's watcher, which every forked child starts
 // again, is not worth its thread and descriptors.
-void sdk_paging_start(bool (*subscribe)(uint32_t kind))
+const char *sdk_paging_start(bool (*subscribe)(uint32_t kind))
 {
     const char *retries = getenv("HSA_XNACK");
-    if (!retries || !text_equal(retries, "1") || !sdk.device_count)
-        return;
+    if (!retries || !text_equal(retries, "1"))
+        return "that needs HSA_XNACK=1";
+    if (!sdk.device_count)
+        return NULL;
     const char *why = !find_kinds()          ? "that needs rocprofiler-sdk 1.0, of ROCm 7"
                       : !may_watch_devices() ? "the process cannot open /dev/kfd and every GPU"
                                              : NULL;
     for (size_t i = 0; !why && i < KINDS; i++)
         why = subscribe(kinds[i]) ? NULL : "the kernel's driver does not report them";
+    // With HSA_XNACK any memory may migrate, and not only what was allocated as managed.
     if (why)
-        kymo_source_note("unified memory's page faults and migrations were not recorded: %s", why);
+        kymo_source_note(NO_MIGRATIONS_NOTE, why);
+    return NULL;
 }
 
 static void take_migration(const struct paging_record *record, struct unified_event event)
