@@ -32,3 +32,16 @@ def test_a_main_thread_may_leave_the_others_to_finish(generate):
     main.work(100 * MS, "set_up")
     worker.work(500 * MS, "solve")
     assert figures(generate(timeline), "path") == {"solve": 500}
+
+
+def test_the_path_goes_on_before_a_thread_whose_creator_seemed_to_wait(generate):
+    timeline = Timeline()
+    main = timeline.process().main
+    main.work(500 * MS, "set_up")
+    helper = main.process.thread("helper", main.now + 15 * MS)
+    helper.wait_event("start", 0, 0, main, latency_ns=0)
+    helper.work(4 * MS, "load")
+    main.join(helper)
+    main.work(100 * MS, "solve")
+    path = figures(generate(timeline), "path")
+    assert (path["set_up"], path["load"], path["solve"]) == (500, 4, 100)

@@ -42,6 +42,8 @@ static void settle_waker(const struct feed *feed, struct interval *wait)
     if (around && around->role == INTERVAL_WAIT && ns < interval_release_ns(around)) {
         uint64_t early_ns = interval_release_ns(around) - ns;
         bool is_skew = early_ns < ns - around->start_ns && early_ns < wait->end_ns - wait->start_ns;
+        // The path cannot pass a start that lies inside its creator's wait, and would end there.
+        is_skew &= wait->kind != WAIT_START || ns + early_ns <= wait->end_ns;
         ns = is_skew ? MIN(ns + early_ns, wait->end_ns) : around->start_ns;
     }
     wait->waker_ns = ns;
