@@ -86,7 +86,19 @@ TEST(names_are_those_of_the_source)
     }
 }
 
-RUN_TESTS(CASE(events_come_back_as_they_were),
+TEST(a_long_symbol_is_demangled)
+{
+    enum { ARGUMENTS = 400 };
+    SCOPED_BUFFER(symbol);
+    buffer_print(&symbol, "_Z4gemmI");
+    for (int i = 0; i < ARGUMENTS; i++)
+        buffer_print(&symbol, "4Tile");
+    buffer_print(&symbol, "Evv");
+    SCOPED_MEMORY char *name = name_readable(buffer_text(&symbol));
+    assert_memory_equal(name, "gemm<Tile, Tile, ", strlen("gemm<Tile, Tile, "));
+}
+
+RUN_TESTS(CASE(a_long_symbol_is_demangled), CASE(events_come_back_as_they_were),
           CASE(a_catalog_skips_unknown_kinds_and_clears_dangling_references),
           CASE(only_references_are_cleared_in_an_item_of_nonsense),
           CASE(a_map_keeps_the_rest_when_keys_are_removed), CASE(names_are_those_of_the_source))

@@ -49,10 +49,15 @@ static char *fortran_name(const char *symbol)
                      : NULL;
 }
 
+// To spare its stack, the demangler refuses symbols of over 1,024 bytes, which many kernels of
+// CUTLASS and PyTorch have. One of this size takes it under a megabyte.
+#define MOST_MANGLED_BYTES 4096
+
 static char *demangled(const char *symbol, int options)
 {
     char *plain = text_copy_part(symbol, name_size_without_suffixes(symbol));
     bool is_mangled = text_after(plain, "_Z") || text_after(plain, "_R");
+    options |= strlen(plain) <= MOST_MANGLED_BYTES ? DMGL_NO_RECURSE_LIMIT : 0;
     char *name =
         is_mangled ? cplus_demangle(plain, options | DMGL_ANSI | DMGL_AUTO) : fortran_name(plain);
     if (!name)
