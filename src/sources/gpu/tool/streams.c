@@ -9,6 +9,7 @@
 
 // A library calls the runtime, and that the driver: real calls nest three deep.
 #define MAX_DEPTH 8
+#define NAME_WAYS 4
 // A flush is slow, but a crash loses what the vendor's library still holds.
 #define FLUSH_PERIOD_NS (200 * NS_PER_MS)
 
@@ -44,7 +45,7 @@ static __thread struct thread_calls {
         const char *name;
         const struct signature *signature;
         bool is_per_thread;
-    } recent[128];
+    } recent[32][NAME_WAYS];
 } thread_calls;
 
 static bool has_launched, graphs_are_thinned;
@@ -189,6 +190,18 @@ static struct source_call begin_acting(struct thread_calls *own, const char *nam
     return slice;
 }
 
+// Finding a signature takes microseconds, so two names that are used in turn must not share a slot.
+static const struct recent_name *look_up(struct thread_calls *own, const char *name)
+{
+    struct recent_name *set = own->recent[hash_word((uintptr_t)name) % COUNT_OF(own->recent)];
+    for (size_t way = 0; way < NAME_WAYS; way++)
+        if (set[way].name == name)
+            return &set[way];
+    __builtin_memmove(set + 1, set, (NAME_WAYS - 1) * sizeof *set);
+    set->signature = signature_of(set->name = name, &set->is_per_thread);
+    return set;
+}
+
 void stream_call_begin(const struct stream_api *api, const char *name, const void *arguments,
                        uint64_t correlation)
 {
@@ -206,9 +219,7 @@ void stream_call_begin(const struct stream_api *api, const char *name, const voi
                 .correlation = correlation, .launch = acting->launch, .outer = acting->pending});
         return;
     }
-    struct recent_name *recent = &own->recent[hash_word((uintptr_t)name) % COUNT_OF(own->recent)];
-    if (recent->name != name)
-        recent->signature = signature_of(recent->name = name, &recent->is_per_thread);
+    const struct recent_name *recent = look_up(own, name);
     const struct signature *signature = recent->signature;
     struct call_values values = signature_read(signature, arguments, api->copies_targets, &list);
     if (!signature->effects) {
