@@ -37,6 +37,38 @@ def test_an_idle_device_shows_beside_a_busy_one(generate):
     assert summary.index(f"({SECOND}) was busy for 100% of 1") < summary.index(f"({FIRST}) was busy for 100% of 100")
 
 
+def test_the_summary_tells_the_kernels_of_one_template_apart(generate):
+    timeline = Timeline()
+    process = timeline.process()
+    queue = process.queue()
+    functor = "at::native::BinaryFunctor<float, float, float, at::native::binary_internal::{0}Functor<float> >"
+    launcher = f"at::native::gpu_kernel_impl<{functor} >(at::TensorIteratorBase&)::{{{{lambda(int)#1}}}}"
+    names = [f"at::native::elementwise_kernel<128, 2, {launcher}>(int, {launcher})".format(op) for op in ("Mul", "Div")]
+    for name in [*names, "scale<float, 4>(float*)"]:
+        process.main.launch(queue, name, 10 * MS)
+    process.main.synchronize(queue)
+    run = generate(timeline)
+    assert sorted(re.findall(r" kernel  +(.*)", run.kymo("report", run.folder).stdout)) == [
+        "elementwise_kernel<gpu_kernel_impl, BinaryFunctor, DivFunctor>",
+        "elementwise_kernel<gpu_kernel_impl, BinaryFunctor, MulFunctor>",
+        "scale<float, 4>(float*)",
+    ]
+    assert set(names) < {row["name"] for row in run.view("gpu")}
+
+
+def test_idleness_is_blamed_on_the_caller_of_a_driver(generate):
+    timeline = Timeline()
+    process = timeline.process()
+    main, queue = process.main, process.queue()
+    for _ in range(3):
+        main.launch(queue, "scale", 1 * MS)
+        with main.inside(Frame("clpeak+0x1a40", "/usr/bin/clpeak")):
+            main.work(20 * MS, Frame("pocl_command_enqueue", "/usr/lib/libpocl.so.2"))
+    assert [row["name"] for row in generate(timeline).view("gpu") if row["kind"] == "idle while in"] == [
+        "clpeak+0x1a40"
+    ]
+
+
 def test_one_address_on_two_nodes_is_two_devices(generate):
     timeline = Timeline()
     for name, ms in ("a", 10), ("b", 30):

@@ -89,10 +89,13 @@ static bool starts_with_any(const char *text, const char *const *beginnings)
 
 static bool is_of_language_or_system(const struct known_function *function)
 {
-    static const char *const modules[] = {
-        "libm.so", "libm-2.", "libmvec",   "libdl",     "librt",     "libopen-", "libopen_mpi",
-        "mca_",    "libpmix", "libuc",     "libfabric", "libpsm",    "libevent", "libhwloc",
-        "libtbb",  "libcuda", "libamdhip", "libhsa",    "libOpenCL", "libkymo",  NULL};
+    static const char *const modules[] = {"libm.so",    "libm-2.",        "libmvec",      "libdl",
+                                          "librt",      "libopen-",       "libopen_mpi",  "mca_",
+                                          "libpmix",    "libuc",          "libfabric",    "libpsm",
+                                          "libevent",   "libhwloc",       "libtbb",       "libcuda",
+                                          "libamdhip",  "libhsa",         "libOpenCL",    "libkymo",
+                                          "libcupti",   "librocprofiler", "libroctracer", "libpocl",
+                                          "libnvidia-", "libamdocl",      "libigdrcl",    NULL};
     const char *file = function->file ? function->file : "";
     if (function->kind == FUNCTION_PYTHON)
         return text_after(file, "<frozen") ||

@@ -1,6 +1,7 @@
 // The summary's parts on I/O, MPI, OpenMP, locks, the heap and counters.
 #include <inttypes.h>
 
+#include "analysis/gpu/kernel_names.h"
 #include "analysis/gpu/work_view.h"
 #include "analysis/views/views.h"
 #include "analysis/waits/devices.h"
@@ -231,11 +232,22 @@ static void print_devices(const struct summary *summary)
     VEC_FREE(devices);
 }
 
+static void shorten_kernel_names(struct table *work)
+{
+    VEC_EACH (row, work->rows) {
+        struct cell *cell =
+            &work->cells.items[row->first_cell + (size_t)table_column(work, "name")];
+        SCOPED_MEMORY char *brief = kernel_name_in_brief(cell->text);
+        cell->text = strings_text(&work->texts, strings_add(&work->texts, brief));
+    }
+}
+
 static void print_gpu(const struct summary *summary)
 {
     SCOPED_BUFFER(title);
     SCOPED(table_free) struct table work = {0}, memory = {0}, migrations = {0};
     view_work_of_all_devices(summary->profile, &work);
+    shorten_kernel_names(&work);
     print_excerpt(summary, summary->profile->settings->thread.count ? "GPU, of all threads" : "GPU",
                   &work, NULL, 0, RANK_ROWS, "total_ns calls mean_ns bytes_per_s kind name");
     print_devices(summary);
