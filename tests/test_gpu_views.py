@@ -56,6 +56,18 @@ def test_the_summary_tells_the_kernels_of_one_template_apart(generate):
     assert set(names) < {row["name"] for row in run.view("gpu")}
 
 
+def test_a_device_that_was_hardly_idle_gets_no_cause(generate):
+    timeline = Timeline()
+    process = timeline.process()
+    main, queue = process.main, process.queue()
+    for _ in range(3):
+        main.launch(queue, "solve", 1000 * MS)
+        main.synchronize(queue)
+        main.work(8 * MS, "prepare")
+    run = generate(timeline)
+    assert "was busy for 99% of 3.02 s.\n" in run.kymo("report", run.folder).stdout
+
+
 def test_idleness_is_blamed_on_the_caller_of_a_driver(generate):
     timeline = Timeline()
     process = timeline.process()

@@ -204,7 +204,8 @@ static int least_busy_first(const void *left, const void *right)
 
 static void print_device(const struct summary *summary, const struct device_use *device)
 {
-    const struct idle_cause *cause = device->causes.count ? device->causes.items : NULL;
+    bool was_idle = 100 * (device->active_ns - device->busy_ns) >= device->active_ns;
+    const struct idle_cause *cause = was_idle && device->causes.count ? device->causes.items : NULL;
     SCOPED_MEMORY char *line =
         !device->active_ns
             ? text_format("%s had no work.", device->name)
