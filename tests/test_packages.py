@@ -219,7 +219,7 @@ def test_tarball_under_glibc_2_28(tree, old_system, place, build_folder):
     assert any((place / "otf2").glob("*.otf2"))
 
     inside("run", "--export", "none", "-o", "sampled", "--", build("shares.c"))
-    assert re.search(r"sixty .*shares\.c", inside("report", "sampled", "--view", "lines"))
+    assert re.search(r"shares\.c +sixty", inside("report", "sampled", "--view", "lines"))
     assert "perf::" in inside("avail", "counters")
 
     # The agent starts this recorder itself.
