@@ -285,7 +285,12 @@ def test_wheel_outside_an_environment(dist, build, place, option):
 @pytest.mark.slow
 def test_pip_builds_from_git(build, place):
     need("git")
-    succeed("git", "clone", "-q", "--bare", "--depth=1", f"file://{ROOT}", place / "kymo.git")
+    # pip asks for a partial clone. Of a shallow repository, git 2.39 then starts fetches without end.
+    succeed("git", "init", "-q", "--bare", "--initial-branch=main", place / "kymo.git")
+    git = ["git", "--git-dir", place / "kymo.git", "--work-tree", ROOT, "-c", "user.name=test", "-c", "user.email=test"]
+    succeed(*git, "add", "--all")
+    succeed(*git, "commit", "-qm", "The tree under test")
+    succeed(*git, "config", "uploadpack.allowFilter", "true")
     if NOBODY:
         succeed("chown", "-R", "65534", place / "kymo.git")
     environment = pip_environment(place, f"git+file://{place}/kymo.git", timeout=BUILD_TIMEOUT_S)
