@@ -102,6 +102,11 @@ sources_in(core_sources bare base settings wire unwind capture binary recorder $
 include(cmake/otf2.cmake)
 add_library(core STATIC ${core_sources})
 target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${ARCH_LIBRARIES} ${IBERTY} Threads::Threads ${CMAKE_DL_LIBS} m)
+# In conda and Spack, GNU libiconv's header comes before glibc's.
+find_library(ICONV iconv)
+if(ICONV)
+    target_link_libraries(core PUBLIC ${ICONV})
+endif()
 include(cmake/web.cmake)
 if(KYMO_SANITIZE)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)

@@ -126,7 +126,7 @@ def target(kymo, build, monkeypatch):
         (kymo.folder / name).write_text(text)
     monkeypatch.chdir(kymo.folder)
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
-    monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
+    monkeypatch.setenv("DEBUGINFOD_URLS", kymo.folder.as_uri())
     with started(build("all_rounder.c", "-fopenmp")) as process:
         yield process
 
@@ -188,6 +188,21 @@ def test_no_system_call_is_interrupted(kymo, build, call):
         # The later ones find timers running, which the work of attaching makes fire.
         for flags in (["-f", "1000"], ["--instrument", "-MI", "^libc"], []):
             assert kymo("attach", process.pid, "--duration", "0.01", "--export", "none", *flags).returncode == 0
+        process.terminate()
+        assert (process.stdout.read(), process.wait()) == ("", -signal.SIGTERM)
+
+
+def test_a_quick_trigger_interrupts_no_system_call(kymo, build):
+    if kymo.record("true", flags=["--sampling-trigger", "perf"]).health()["sampling_trigger"] != "perf":
+        pytest.skip("perf events are denied")
+    with subprocess.Popen([build("sleepers.c"), "nanosleep"], stdout=subprocess.PIPE, text=True) as process:
+        process.stdout.readline()
+        for flags in (
+            "-f 10000",
+            "--sampling-event page-faults --sampling-period 1",
+            "--sampling-event task-clock --sampling-period 10000",
+        ):
+            assert kymo("attach", process.pid, "--duration", "0.01", "--export", "none", *flags.split()).returncode == 0
         process.terminate()
         assert (process.stdout.read(), process.wait()) == ("", -signal.SIGTERM)
 

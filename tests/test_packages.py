@@ -220,7 +220,7 @@ def test_tarball_under_glibc_2_28(tree, old_system, place, build_folder):
 
     inside("run", "--export", "none", "-o", "sampled", "--", build("shares.c"))
     assert re.search(r"shares\.c +sixty", inside("report", "sampled", "--view", "lines"))
-    assert "perf::" in inside("avail", "counters")
+    assert "perf::" in inside("avail", "--list-counters")
 
     # The agent starts this recorder itself.
     inside("rewrite", "-o", "rewritten", "--", build("regions.c"))

@@ -31,6 +31,7 @@ requirements:
     - expat
     - jansson
     - libdeflate
+    - libiconv
     - liblzma-devel
     - libmicrohttpd
     - libsqlite

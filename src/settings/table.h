@@ -34,7 +34,7 @@
     X(SWITCH, python, "python", "", FOR_RECORDING | COMMON, "false", "", \
       "trace Python calls") \
     X(SWITCH, python_c_calls, "python-c-calls", "", FOR_RECORDING, "false", "", \
-      "also the calls of functions that are written in C") \
+      "with --python, also trace functions that are written in C") \
     X(SWITCH, python_arguments, "python-arguments", "", FOR_RECORDING, "false", "", \
       "put each Python call's arguments on its slice") \
     X(SWITCH, python_lines, "python-lines", "", FOR_RECORDING, "false", "", \
@@ -58,7 +58,7 @@
     X(SWITCH, gpu, "gpu", "", FOR_RECORDING, "true", "", \
       "record OpenCL, CUDA and ROCm calls, kernels, copies and ranges") \
     X(SWITCH, gpu_hsa, "gpu-hsa", "", FOR_RECORDING, "false", "", \
-      "also the calls and copies of HSA, below HIP") \
+      "record the calls and copies of HSA, below HIP") \
     X(TEXT, gpu_counters, "gpu-counters", "", FOR_RECORDING, "", "LIST", \
       "read these hardware counters for each ROCm kernel") \
     X(TEXT, gpu_devices, "gpu-devices", "", FOR_RECORDING, "auto", "auto|all|none|LIST", \
@@ -72,7 +72,7 @@
     X(TEXT, metrics, "metrics", "", FOR_RECORDING, "", "LIST", \
       "read these for each region, traced call and sample: cpu, memory, faults, switches, io, network, all") \
     X(TEXT, counters, "counters", "", FOR_RECORDING, "", "LIST", \
-      "likewise these hardware or software counters; kymo avail lists them") \
+      "read these hardware or software counters for each region, traced call and sample") \
     X(TEXT, sampling_event, "sampling-event", "", FOR_RECORDING, "", "COUNTER", \
       "take samples by this counter instead of by time") \
     X(COUNT, sampling_period, "sampling-period", "", FOR_RECORDING, "1000000", "EVENTS", \

@@ -17,6 +17,9 @@
 // That happens by chance about once in 100,000 times.
 #define MOST_MISSED_PERIODS 12
 
+// Far more CPU time than a thread uses between being armed by an attach and going back to sleep.
+#define LATE_SAMPLE_NS (4 * NS_PER_MS)
+
 // A deep stack is walked in less. A sample that takes longer was preempted, which is not its cost.
 #define LONGEST_SAMPLES_PER_MS 2
 
@@ -64,7 +67,8 @@ static bool arm_timer(struct thread *thread)
     uint64_t period_ns = agent.options.sample_period_ns;
     uint64_t phase_ns =
         hash_word(ticks_now()) % (excess(period_ns, agent.options.kernel_tick_ns) + 1);
-    uint64_t first_ns = thread->sample_is_early ? NS_PER_US + phase_ns : period_ns;
+    uint64_t first_ns =
+        thread->sample_is_early ? NS_PER_US + phase_ns : MAX(period_ns, LATE_SAMPLE_NS);
     struct itimerspec times = {.it_interval = timespec_from_ns(period_ns),
                                .it_value = timespec_from_ns(first_ns)};
     return SYS(timer_settime, timer, 0, &times) == 0;
@@ -78,7 +82,9 @@ void sampler_arm(struct thread *thread, enum first_sample first)
         return;
     thread->sampled_cpu_ns = sys_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     thread->sample_is_early = first == FIRST_SAMPLE_EARLY;
-    if (agent.options.use_perf) {
+    // A perf event cannot begin with a longer period, so a timer goes before it.
+    thread->session->awaits_perf = agent.options.use_perf && first == FIRST_SAMPLE_LATE;
+    if (agent.options.use_perf && !thread->session->awaits_perf) {
         if (arm_perf(thread))
             return;
         session_count(FAILURE_PERF_FALLBACK);
@@ -118,18 +124,25 @@ void sampler_cancel_pending(void)
         SYS(rt_tgsigqueueinfo, pid, tid, info.si_signo, &info);
 }
 
+static void replace_timer(struct thread *thread, uint64_t cpu_ns)
+{
+    bool was_asked_for = EXCHANGE(thread->session->awaits_perf, false);
+    thread->session->perf_fd = -1; // one try is enough
+    if (arm_perf(thread)) {
+        SYS(timer_delete, EXCHANGE(thread->session->timer, 0) - 1);
+        thread->sampled_cpu_ns = cpu_ns;
+    } else if (was_asked_for) {
+        session_count(FAILURE_PERF_FALLBACK);
+    }
+}
+
 void sampler_check_timer(struct thread *thread, uint64_t cpu_ns)
 {
     struct thread_session *thread_session = thread->session;
     uint64_t period_ns = MAX(agent.options.sample_period_ns, agent.options.kernel_tick_ns);
-    if (LIKELY(cpu_ns < thread->sampled_cpu_ns + MOST_MISSED_PERIODS * period_ns) ||
-        !thread_session->timer || thread_session->perf_fd || !agent.options.trigger_period)
-        return;
-    thread_session->perf_fd = -1; // one try is enough
-    if (!arm_perf(thread))
-        return;
-    SYS(timer_delete, EXCHANGE(thread_session->timer, 0) - 1);
-    thread->sampled_cpu_ns = cpu_ns;
+    if (UNLIKELY(cpu_ns >= thread->sampled_cpu_ns + MOST_MISSED_PERIODS * period_ns) &&
+        thread_session->timer && !thread_session->perf_fd && agent.options.trigger_period)
+        replace_timer(thread, cpu_ns);
 }
 
 void sampler_stop(bool for_all_threads)
@@ -220,6 +233,16 @@ static void take_sample(void *context)
     rest_if_slow(thread, event.ticks);
 }
 
+static void take_signal(void *context)
+{
+    struct thread *thread = this_thread;
+    // That timer's sample is no event of a counter that was chosen.
+    if (!thread->session->awaits_perf || !*agent.options.trigger.name)
+        take_sample(context);
+    if (thread->session->awaits_perf && thread->session->timer)
+        replace_timer(thread, cpu_clock_ns(thread));
+}
+
 // This may run on a nearly full stack of the program's, so it switches to the private one at once.
 // Samples go only to the thread that asked for them, never to a child on its TLS.
 static bool on_signal(siginfo_t *info, void *context)
@@ -229,7 +252,7 @@ static bool on_signal(siginfo_t *info, void *context)
     if (this_thread_session->thread || this_thread_session->tls_sharers.count) {
         this_thread->sample_overruns = info->si_code == SI_TIMER ? (uint32_t)info->si_overrun : 0;
         seccomp_enter();
-        stack_switch(this_thread, take_sample, context);
+        stack_switch(this_thread, take_signal, context);
         seccomp_leave();
     }
     return true;

@@ -6,8 +6,8 @@
 void sampler_install(void);
 
 // An early first sample lets threads that live for less than a period be sampled too. But a sample
-// that comes while an attach holds the thread would interrupt the call that it was sleeping in.
-enum first_sample { FIRST_SAMPLE_EARLY, FIRST_SAMPLE_AFTER_PERIOD };
+// that comes while an attach holds the thread, or before it sleeps again, would interrupt its call.
+enum first_sample { FIRST_SAMPLE_EARLY, FIRST_SAMPLE_LATE };
 
 // Starts sampling the calling thread.
 void sampler_arm(struct thread *thread, enum first_sample first);

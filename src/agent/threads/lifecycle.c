@@ -162,7 +162,7 @@ uint64_t thread_adopt_running(uint64_t mask, uintptr_t stack_low, uintptr_t stac
         thread->stack_low = stack_low;
         thread->stack_high = stack_high;
     }
-    thread_begin(thread, &mask, FIRST_SAMPLE_AFTER_PERIOD);
+    thread_begin(thread, &mask, FIRST_SAMPLE_LATE);
     if (this_thread_session->thread) {
         thread_report_usage(thread, USAGE_THREAD_BEFORE);
         if (thread->serial == 1)
@@ -186,7 +186,7 @@ void thread_resume(void)
     this_thread_session = thread->session;
     sampler_install();
     if (!this_thread_session->timer && !this_thread_session->perf_page)
-        sampler_arm(thread, FIRST_SAMPLE_AFTER_PERIOD);
+        sampler_arm(thread, FIRST_SAMPLE_LATE);
 }
 
 void thread_report_usage(struct thread *thread, enum usage_scope scope)

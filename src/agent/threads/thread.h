@@ -46,8 +46,9 @@ struct __attribute__((aligned(64))) thread_session {
     arena_ref wait_state_ref;
     int timer; // its id plus one
     struct tls_sharers tls_sharers;
-    void *perf_page; // keeps the perf event alive
-    int perf_fd;     // plus one. It was closed long ago, but its signals still name it
+    void *perf_page;  // keeps the perf event alive
+    int perf_fd;      // plus one. It was closed long ago, but its signals still name it
+    bool awaits_perf; // the timer is there only for the first sample
     struct thread_state states[MAX_THREAD_STATES];
     _Alignas(uint64_t) char fields[THREAD_SESSION_FIELD_BYTES];
 };

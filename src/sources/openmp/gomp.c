@@ -78,7 +78,8 @@ void gomp_run_body(void *data, unsigned number)
 {
     uint64_t function = bodies[number] & ~IS_TASK;
     bool is_task = bodies[number] & IS_TASK;
-    struct thread *thread = thread_current();
+    // The runtime may still hold a thunk from an earlier attach.
+    struct thread *thread = agent.options.openmp ? thread_current() : NULL;
     if (thread && is_task)
         task_begin(thread, function);
     else if (thread)

@@ -77,6 +77,6 @@ __attribute__((visibility("default"))) bool kymo_attach_python(void)
     }
     sampler_cancel_pending();
     if (this_thread_session->thread)
-        sampler_arm(this_thread_session->thread, FIRST_SAMPLE_AFTER_PERIOD);
+        sampler_arm(this_thread_session->thread, FIRST_SAMPLE_LATE);
     return started;
 }
