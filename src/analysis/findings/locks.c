@@ -155,16 +155,17 @@ static void report_if_notable(struct evidence *evidence, const struct lock *lock
                                     : text_copy("");
     evidence_report_at(
         evidence,
-        (struct finding){.kind = FINDING_CONTENDED_LOCK,
-                         .subject = text_copy(lock->holder->subject),
-                         .message = text_format("Threads waited %s for the %s %s, %" PRIu64
-                                                " times. It was held for %s, most by %s.%s",
-                                                format_ns((double)lock->wait_ns).text,
-                                                lock->holder->name, lock->holder->subject,
-                                                lock->waits, format_ns((double)lock->hold_ns).text,
-                                                evidence_name(evidence, held.function), usual),
-                         .advice = LOCK_ADVICE,
-                         .cost_ns = whole_ns(cost_ns)},
+        (struct finding){
+            .kind = FINDING_CONTENDED_LOCK,
+            .subject = text_copy(lock->holder->subject),
+            .message = text_format("Threads waited %s for the %s %s, %" PRIu64
+                                   " times. While in demand it was held for %s, most by %s.%s",
+                                   format_ns((double)lock->wait_ns).text, lock->holder->name,
+                                   lock->holder->subject, lock->waits,
+                                   format_ns((double)lock->hold_ns).text,
+                                   evidence_name(evidence, held.function), usual),
+            .advice = LOCK_ADVICE,
+            .cost_ns = whole_ns(cost_ns)},
         &(struct culprit){.place = held}, weights);
 }
 
