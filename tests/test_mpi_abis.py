@@ -88,5 +88,6 @@ def test_open_mpi_6(kymo, build, install):
     rows = by_call(run)
     assert (rows[0, "MPI_Send"]["sent_bytes"], rows[1, "MPI_Recv"]["received_bytes"]) == (4052, 4000)
     assert rows[1, "MPI_Recv"]["wait_ns"] is not None
-    assert run.functions().named("MPI_Send")["module"] == "libmpi.so.0"
+    # A sample may find the inner library's function of that name.
+    assert [row["module"] for row in run.functions() if row["name"] == "MPI_Send" and row["calls"]] == ["libmpi.so.0"]
     assert "MPI" not in run.health()["notes"]
