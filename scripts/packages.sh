@@ -9,7 +9,7 @@ TEST_PACKAGES=("${CROSS_PACKAGES[@]}" g++ gfortran clang libclang-rt-dev musl-to
     libmpich-dev libucx-dev python3-mpi4py python3-dev python3-gevent python3-coverage python3-torch libomp-dev libtrilinos-kokkos-dev libnuma-dev fio strace liburing-dev coz-profiler python3-venv python3-pip pocl-opencl-icd ocl-icd-opencl-dev chromium iproute2 golang-go rustc dpkg-dev file tcl procps tmux default-jdk-headless)
 SLOW_TEST_PACKAGES=(git bubblewrap rpm xz-utils qemu-user clpeak libamdhip64-dev libdnnl-dev lammps lammps-examples "libpython$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null || echo 3)-testsuite")
 BENCH_PACKAGES=(pocl-opencl-icd ocl-icd-opencl-dev python3 python3-torch strace coz-profiler sqlite3 uftrace linux-perf libclang-cpp-dev openmpi-bin libopenmpi-dev lammps lammps-examples)
-LINT_PACKAGES=(clang-format clang-tidy mypy node-typescript shellcheck git libamdhip64-dev)
+LINT_PACKAGES=(clang-format clang-tidy mypy node-typescript shellcheck git libamdhip64-dev libdnnl-dev)
 export BUILD_PACKAGES CROSS_PACKAGES TEST_PACKAGES SLOW_TEST_PACKAGES BENCH_PACKAGES LINT_PACKAGES
 
 missing_packages() {

@@ -32,9 +32,10 @@ static void read_all(struct export_request *request)
     if (error)
         return;
     summary_print(request->out, profile);
-    // The report has every view.
+    // The report has every view. OTF2 needs a folder, and walks the events as rocpd does.
     for (const struct exporter *exporter = exporters; exporter->name; exporter++) {
-        if (exporter->write != export_sqlite && exporter->write != export_lcov)
+        if (exporter->write != export_sqlite && exporter->write != export_lcov &&
+            exporter->write != export_otf2)
             error_free(exporter->write(request));
         free(EXCHANGE(request->remark, NULL));
     }
