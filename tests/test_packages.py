@@ -220,7 +220,8 @@ def test_tarball_under_glibc_2_28(tree, old_system, place, build_folder):
 
     inside("run", "--export", "none", "-o", "sampled", "--", build("shares.c"))
     assert re.search(r"shares\.c +sixty", inside("report", "sampled", "--view", "lines"))
-    assert "perf::" in inside("avail", "--list-counters")
+    # Only libpfm4 knows this name.
+    inside("run", "--counters", "perf::PERF_COUNT_SW_CPU_CLOCK", "--export", "none", "--", build("regions.c"))
 
     # The agent starts this recorder itself.
     inside("rewrite", "-o", "rewritten", "--", build("regions.c"))

@@ -9,4 +9,5 @@ rm -f "$BUILD_PREFIX"/lib/gcc/*/*/specs
 packaging/build-libraries sources built zycore zydis libiberty libpfm4 otf2
 "$PYTHON" packaging/bundle.py bundle built
 export CMAKE_ARGS="'-DCMAKE_PREFIX_PATH=$PWD/built;$PREFIX' -DKYMO_BUNDLE=$PWD/bundle -DKYMO_LIBRARY_PATH=\$ORIGIN/../../../lib"
-"$PYTHON" -m pip install --verbose --no-deps --no-build-isolation .
+# The build runs kymo, to write its manual page, before that is where it can find these libraries.
+LD_LIBRARY_PATH=$PREFIX/lib "$PYTHON" -m pip install --verbose --no-deps --no-build-isolation .
