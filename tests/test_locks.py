@@ -78,7 +78,9 @@ def test_locks_and_waits_agree(kymo, build, kind):
     run = kymo.record(build("saturated.c", "-fopenmp", compiler="gcc"), kind, "60", "5000")
     waited_ns = sum(row["wait_ns"] for row in run.view("locks") if row["kind"] == kind)
     blocked_ns = sum(row["blocked_ns"] for row in run.view("waits") if row["call"].startswith(f"pthread_{kind}"))
-    assert waited_ns == pytest.approx(told(run.result)["waited"], rel=0.1)
+    # The program's clock also runs while a thread has no core just before or after its wait.
+    told_ns, ready_ns = told(run.result)["waited"], sum(row["ready_ns"] or 0 for row in run.view("threads"))
+    assert 0.9 * told_ns - ready_ns <= waited_ns <= 1.1 * told_ns
     assert blocked_ns == pytest.approx(waited_ns, rel=0.1)
 
 
