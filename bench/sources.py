@@ -129,7 +129,8 @@ def build_cuda_launches() -> None:
     """On the tests' stand-ins for the driver and CUPTI, with the headers that the tests fetch."""
     ask = ["/usr/bin/python3", "-c", "import gpu; print(gpu.cuda_toolkit())"]
     toolkit = subprocess.run(ask, cwd=ROOT / "tests", check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
-    compiler, libraries = ["cc", "-O2", f"-I{toolkit}/include"], []
+    compiler = ["cc", "-O2", f"-I{toolkit}/include"]
+    libraries: list[Path] = []
     for name, source in ("libcuda.so.1", "cuda.c"), ("libcupti.so.12", "cuda_cupti.c"):
         path = ROOT / "tests/stand_ins" / source
         subprocess.run([*compiler, "-shared", "-fPIC", "-o", name, path, *libraries], check=True)
