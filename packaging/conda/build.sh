@@ -2,8 +2,8 @@
 # Installs as pip does, into PREFIX/opt/kymo. What conda-forge lacks travels inside.
 set -euo pipefail
 
-# Both would write conda's folders into the search path of the libraries that enter programs.
-unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS
+# These would write conda's folders into the search path of the libraries that enter programs.
+unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS LD_RUN_PATH
 rm -f "$BUILD_PREFIX"/lib/gcc/*/*/specs
 
 packaging/build-libraries sources built zycore zydis libiberty libpfm4 otf2
